@@ -1,0 +1,1 @@
+"""The command line, provisioning, the local stack and the pytest plugin."""

@@ -1,0 +1,1 @@
+"""Turnwire's public records and configuration."""

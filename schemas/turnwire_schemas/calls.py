@@ -1,0 +1,112 @@
+"""What passes between the generator and an executor."""
+
+import hashlib
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints
+
+from turnwire_schemas.base import JsonObject, Record, Versioned
+
+Status = Literal[
+    "ok", "error", "invalid", "rejected", "expired", "timeout", "cancelled", "outcome_unknown"
+]
+
+Effect = Literal["read_only", "idempotent", "side_effect"]
+"""What running a tool twice would do. Only `side_effect` is never retried."""
+
+ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]{0,127}$")]
+
+DEFAULT_TIMEOUT_S = 300.0
+
+OUTCOME_UNKNOWN = "It is not known whether this call took effect. Do not assume either way."
+
+
+class ToolSpec(Record):
+    """One tool, as its executor declares it."""
+
+    name: ToolName
+    description: str = ""
+    parameters: JsonObject
+    """The JSON Schema of the arguments that the model writes."""
+    effect: Effect = "side_effect"
+    needs_approval: bool = True
+    timeout_s: float = Field(default=DEFAULT_TIMEOUT_S, gt=0, le=7 * 24 * 3600)
+    """From dispatch to result, with queueing and retries."""
+    required_context: list[str] = []
+    """The fields of the request's `context` that it cannot run without."""
+
+
+class Catalog(Versioned):
+    """An executor's tools, on `<ns>.catalog.<executor>`, keyed by `snapshot`. The last one counts."""
+
+    type: Literal["catalog"] = "catalog"
+    tools: list[ToolSpec]
+
+    @property
+    def snapshot(self) -> str:
+        return hashlib.sha256(self.encode()).hexdigest()[:16]
+
+
+class ReplyTo(Record):
+    """Where a result belongs. An executor copies it from the call."""
+
+    client: str
+    conversation_id: str
+    partition: int
+    """The partition of `<ns>.results.<executor>` to write to."""
+
+
+class Call(Versioned):
+    """A validated call, on `<ns>.calls.<executor>`, keyed by `call_id`."""
+
+    type: Literal["call"] = "call"
+    call_id: str
+    tool: str
+    arguments: JsonObject
+    context: JsonObject
+    """The fields of the request's `context` that the operator grants this executor."""
+    effect: Effect
+    """As the generator knew it. The executor follows the stricter of this and its own."""
+    approved: bool
+    expires_at: datetime
+    """It must not start after this."""
+    max_result_bytes: int
+    reply_to: ReplyTo
+
+
+class Withdrawal(Versioned):
+    """Follows a call on its partition to say that it must not start."""
+
+    type: Literal["withdrawal"] = "withdrawal"
+    call_id: str
+
+
+class Result(Versioned):
+    """How a call ended, on `<ns>.results.<executor>`. The first for a call counts."""
+
+    type: Literal["result"] = "result"
+    call_id: str
+    reply_to: ReplyTo
+    status: Status
+    content: str
+    original_bytes: int | None = None
+    """The size of `content` before it was cut. Null if it is whole."""
+
+    def cut_to(self, max_bytes: int) -> Self:
+        encoded = self.content.encode()
+        if len(encoded) <= max_bytes:
+            return self
+        content = encoded[:max_bytes].decode(errors="ignore")
+        size = self.original_bytes or len(encoded)
+        return self.model_copy(update={"content": content, "original_bytes": size})
+
+
+class Claim(Versioned):
+    """On `<ns>.claims.<executor>`. A call's first claim may run it; repeating one renews it."""
+
+    type: Literal["claim"] = "claim"
+    call_id: str
+    call_offset: int
+    """The call's offset, on the partition of the same number."""
+    nonce: str

@@ -1,0 +1,239 @@
+"""`turnwire.yaml`. It holds no secrets, only the names of the variables that do."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    model_validator,
+)
+
+from turnwire_schemas.base import JsonObject, Record, unknown
+from turnwire_schemas.limits import MAX_RESULT_BYTES
+from turnwire_schemas.names import (
+    ADMIN,
+    DEFAULT_NAMESPACE,
+    GENERATOR,
+    Name,
+    Names,
+    client_principal,
+    executor_principal,
+)
+
+DAY_S = 24 * 3600
+
+DialectName = Literal["lfm2.5", "lfm2", "hermes", "qwen3-xml", "smollm2", "native"]
+Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Url = Annotated[str, StringConstraints(pattern=r"^https?://[^\s/]+\S*$")]
+ToolPattern = Annotated[str, StringConstraints(pattern=r"^[a-z0-9-]+\.\S+$")]
+"""`executor.tool`, where `tool` may hold `*`."""
+AsList = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+class Section(Record):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        for key in data.keys() - cls.model_fields.keys():
+            raise ValueError(unknown("key", str(key), cls.model_fields))
+        # A key with nothing after it is how YAML looks once its entries are commented out.
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class ModelConfig(Section):
+    api: Literal["openai", "ollama"] = "openai"
+    url: Annotated[list[Url], AsList] = []
+    """The server, or its replicas. A conversation stays on one and fails over to the others."""
+    name: str = ""
+    """The model's name on the server."""
+    local: str | None = None
+    """A model for `turnwire dev` to run itself, in place of `url` and `name`."""
+    dialect: DialectName | None = None
+    """How it writes calls. By default this follows from `name`, or is `native`."""
+    json_calls: bool = False
+    """Ask an LFM model for JSON calls rather than Pythonic ones."""
+    starts_in_reasoning: bool | None = None
+    """Whether its template ends the prompt in `<think>`. By default this follows from `name`."""
+    api_key_env: Variable | None = None
+    ca_file: Path | None = None
+    context_tokens: PositiveInt | None = None
+    """The context window. Without it, old turns are dropped once the server refuses a prompt."""
+    max_concurrency: PositiveInt | None = None
+    """Calls at once from each generator: by default 1024, or 4 for Ollama."""
+    timeout_s: PositiveFloat = 300
+    """How long the server may stay silent before the call is tried again."""
+    sampling: JsonObject = {}
+    """Sent to the server, over the defaults that follow from `name`."""
+
+    @model_validator(mode="after")
+    def _has_a_server(self) -> Self:
+        if not self.local and not (self.url and self.name):
+            raise ValueError("needs `url` and `name`, or `local`")
+        return self
+
+    @property
+    def concurrency(self) -> int:
+        return self.max_concurrency or (4 if self.api == "ollama" else 1024)
+
+
+class AgentConfig(Section):
+    model: str
+    instructions: str = ""
+    tools: Annotated[list[ToolPattern], AsList] = []
+    """The allow-list. The model sees the bare tool name."""
+    pin: dict[str, str] = {}
+    """`executor.tool.argument` to the context field that the argument must equal."""
+    require_approval: Annotated[list[ToolPattern], AsList] = []
+    """Tools that need approval whatever they declare."""
+    approval_timeout_s: PositiveFloat = Field(default=DAY_S, le=365 * DAY_S)
+    deadline_s: PositiveFloat = 900
+    """For a request without its own. It runs from the first model call, anew after approvals."""
+    max_steps: PositiveInt = 10
+    max_repeats: PositiveInt = 3
+    """In how many steps of a turn the model may make the very same call."""
+    max_turn_tokens: PositiveInt | None = None
+    """Input and output tokens, over all steps of a turn."""
+    max_offered_tools: PositiveInt = 20
+    """With more tools than this, the model gets the most relevant and can search for the rest."""
+
+    @property
+    def executors(self) -> list[str]:
+        return sorted({pattern.partition(".")[0] for pattern in self.tools})
+
+
+class McpConfig(Section):
+    command: list[str] = []
+    """A server to start and talk to over standard input and output."""
+    url: Url | None = None
+    """A streamable HTTP server."""
+    token_env: Variable | None = None
+    """The variable that holds the bearer token for `url`."""
+    trust_hints: bool = False
+    """Believe the server's read-only hints. Otherwise every tool needs approval."""
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("needs either `command` or `url`")
+        return self
+
+
+class ExecutorConfig(Section):
+    module: str | None = None
+    """Importable, or a `.py` file beside this one. Left out if another team runs the executor."""
+    mcp: McpConfig | None = None
+    secrets: Annotated[list[Variable], AsList] = []
+    """The only secrets that its process is given. They are masked in all that it writes."""
+    env: dict[Variable, str] = {}
+    """Settings that are not secret."""
+    context: Annotated[list[str], AsList] = []
+    """The context fields that it may receive."""
+    replicas: int = Field(default=1, ge=0)
+    partitions: PositiveInt | None = None
+    """Of its calls and claims, and so its most replicas. By default, the namespace's count."""
+    max_result_bytes: int = Field(default=256 * 1024, ge=256, le=MAX_RESULT_BYTES)
+
+
+class ClientConfig(Section):
+    agents: Annotated[list[str], AsList] | None = None
+    """The agents that it may use, its default first. By default, all."""
+
+
+class GeneratorConfig(Section):
+    replicas: int = Field(default=1, ge=0)
+    max_queued: int = Field(default=1000, ge=0)
+    """Requests that may wait behind one conversation's open turn."""
+    conversation_ttl_s: PositiveFloat | None = None
+    """Erase a conversation once it has been idle this long."""
+    catalog_wait_s: PositiveFloat = 15
+    """How long a turn waits for an executor that has never announced its tools."""
+
+
+class OperatorConfig(Section):
+    role: Literal["view", "approve"] = "view"
+
+
+class GatewayConfig(Section):
+    operators: dict[Name, OperatorConfig] = {}
+    """The people who may use the console, each with a token of their own."""
+
+
+class KafkaConfig(Section):
+    """What `turnwire provision` creates."""
+
+    users: dict[str, str] = {}
+    """A principal's Kafka user, where it is not `<ns>.<principal>`."""
+    replication_factor: PositiveInt | None = None
+    """By default 3, or the number of brokers if that is less."""
+    retention_s: PositiveInt = 7 * DAY_S
+    """Of requests, events, calls, results and dead letters. Claims are kept twice as long."""
+    tokens_retention_s: PositiveInt = 600
+
+
+class Config(Section):
+    namespace: Name = DEFAULT_NAMESPACE
+    partitions: PositiveInt = 4
+    """For the life of the namespace. It is the most generators that can share the work."""
+    models: dict[str, ModelConfig] = Field(min_length=1)
+    agents: dict[str, AgentConfig] = Field(min_length=1)
+    executors: dict[Name, ExecutorConfig] = {}
+    clients: dict[Name, ClientConfig] = Field(default_factory=lambda: {"default": ClientConfig()})
+    generator: GeneratorConfig = Field(default_factory=GeneratorConfig)
+    gateway: GatewayConfig = Field(default_factory=GatewayConfig)
+    kafka: KafkaConfig = Field(default_factory=KafkaConfig)
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        for name, agent in self.agents.items():
+            _require(f"agents.{name}.model", "model", [agent.model], list(self.models))
+            _require(f"agents.{name}.tools", "executor", agent.executors, list(self.executors))
+            for pin in agent.pin:
+                if not any(fnmatchcase(pin.rpartition(".")[0], tool) for tool in agent.tools):
+                    raise ValueError(
+                        f"agents.{name}.pin: {pin!r} is not `executor.tool.argument` "
+                        "for one of the agent's tools"
+                    )
+        for name, client in self.clients.items():
+            _require(f"clients.{name}.agents", "agent", client.agents or [], list(self.agents))
+        _require("kafka.users", "principal", list(self.kafka.users), self.principals)
+        users = [self.user(principal) for principal in self.principals]
+        if len(set(users)) < len(users):
+            raise ValueError("kafka.users: two principals would share one user, and its rights")
+        return self
+
+    @property
+    def names(self) -> Names:
+        return Names(self.namespace)
+
+    @property
+    def principals(self) -> list[str]:
+        clients = map(client_principal, self.clients)
+        return [ADMIN, GENERATOR, *clients, *map(executor_principal, self.executors)]
+
+    def user(self, principal: str) -> str:
+        return self.kafka.users.get(principal, f"{self.namespace}.{principal}")
+
+    def agents_of(self, client: str) -> list[str]:
+        allowed = self.clients[client].agents
+        return list(self.agents) if allowed is None else allowed
+
+    def call_partitions(self, executor: str) -> int:
+        return self.executors[executor].partitions or self.partitions
+
+
+def _require(key: str, kind: str, used: list[str], known: list[str]) -> None:
+    for name in used:
+        if name not in known:
+            raise ValueError(f"{key}: {unknown(kind, name, known)}")

@@ -1,0 +1,245 @@
+"""What the generator publishes on `<ns>.events.<client>` and `<ns>.tokens.<client>`."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field
+
+from turnwire_schemas.base import JsonObject, Record, Versioned
+from turnwire_schemas.calls import Status
+from turnwire_schemas.requests import PastMessage
+
+
+class ErrorCode(StrEnum):
+    """Why a turn failed or a request was rejected."""
+
+    UNREADABLE = "unreadable"
+    INVALID_REQUEST = "invalid_request"
+    TOO_LARGE = "too_large"
+    UNKNOWN_AGENT = "unknown_agent"
+    NOT_APPLICABLE = "not_applicable"
+    BUSY = "busy"
+    OVERLOADED = "overloaded"
+    TOOLS_UNAVAILABLE = "tools_unavailable"
+    MISCONFIGURED = "misconfigured"
+    MODEL_UNAVAILABLE = "model_unavailable"
+    MODEL_ERROR = "model_error"
+    CONTEXT_OVERFLOW = "context_overflow"
+    BAD_MODEL_OUTPUT = "bad_model_output"
+    REPEATED_CALL = "repeated_call"
+    STEP_LIMIT = "step_limit"
+    TOKEN_BUDGET = "token_budget"
+    DEADLINE_EXCEEDED = "deadline_exceeded"
+    INTERNAL = "internal"
+
+
+_RETRYABLE = {
+    ErrorCode.BUSY,
+    ErrorCode.OVERLOADED,
+    ErrorCode.TOOLS_UNAVAILABLE,
+    ErrorCode.MODEL_UNAVAILABLE,
+    ErrorCode.BAD_MODEL_OUTPUT,
+    ErrorCode.DEADLINE_EXCEEDED,
+}
+
+
+class Error(Record):
+    code: Annotated[ErrorCode | str, Field(union_mode="left_to_right")]
+    """Later releases may add codes."""
+    message: str
+    retryable: bool
+    """Whether the same request could succeed later, under a new `request_id`."""
+
+    @classmethod
+    def of(cls, code: ErrorCode, message: str) -> "Error":
+        return cls(code=code, message=message, retryable=code in _RETRYABLE)
+
+
+class Usage(Record):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """The input tokens that the server read from its prefix cache."""
+
+
+class ConversationEvent(Versioned):
+    conversation_id: str
+    request_id: str
+    time: datetime
+    seq: int
+    """Counts up by one within a conversation, from 1."""
+
+
+class TurnStarted(ConversationEvent):
+    """A message left the queue and its turn began."""
+
+    type: Literal["turn.started"] = "turn.started"
+    agent: str
+    content: str
+    received_at: datetime
+    """When Kafka accepted the request."""
+    history: list[PastMessage] | None = None
+    """The earlier messages that the request started the conversation from."""
+
+
+class StepFinished(ConversationEvent):
+    """The model answered once."""
+
+    type: Literal["step.finished"] = "step.finished"
+    step: int
+    """Counts from 1 within the turn."""
+    started_at: datetime
+    usage: Usage
+    content: str
+    """The text beside the calls."""
+    problem: str | None = None
+    """Why the answer could not be used. The model is told, and tries again."""
+    omitted_messages: int = 0
+    """How many of the oldest messages were left out to fit the context window."""
+
+
+class ApprovalRequested(ConversationEvent):
+    """A call is waiting for a person."""
+
+    type: Literal["approval.requested"] = "approval.requested"
+    call_id: str
+    tool: str
+    arguments: JsonObject
+    expires_at: datetime
+
+
+class ToolCalled(ConversationEvent):
+    """A call was sent to its executor."""
+
+    type: Literal["tool.called"] = "tool.called"
+    call_id: str
+    tool: str
+    arguments: JsonObject
+    executor: str
+    decided_by: str | None = None
+    """The `by` of its approval."""
+
+
+class ToolOutcome(ConversationEvent):
+    call_id: str
+    tool: str
+    status: Status
+    content: str
+    truncated: bool = False
+    original_bytes: int
+    """The size of the result before any cut."""
+
+
+class ToolFinished(ToolOutcome):
+    """A call ended. Every call that the model made gets one, also if it was refused."""
+
+    type: Literal["tool.finished"] = "tool.finished"
+    decided_by: str | None = None
+    """The `by` of its approval or rejection."""
+
+
+class ToolLateResult(ToolOutcome):
+    """The true result of a call that had ended `outcome_unknown`."""
+
+    type: Literal["tool.late_result"] = "tool.late_result"
+
+
+class TurnCompleted(ConversationEvent):
+    """Terminal: the turn has its reply."""
+
+    type: Literal["turn.completed"] = "turn.completed"
+    content: str
+    output: Any = None
+    """The validated answer, if the request had a `response_schema`."""
+    usage: Usage
+    truncated: bool = False
+    """The model stopped at its token limit."""
+
+
+class TurnFailed(ConversationEvent):
+    """Terminal: the turn has no reply."""
+
+    type: Literal["turn.failed"] = "turn.failed"
+    error: Error
+
+
+class TurnCancelled(ConversationEvent):
+    """Terminal: the turn was stopped on request."""
+
+    type: Literal["turn.cancelled"] = "turn.cancelled"
+    reason: Literal["cancelled", "interrupted", "erased"]
+
+
+Terminal = TurnCompleted | TurnFailed | TurnCancelled
+
+
+class RequestRepeated(ConversationEvent):
+    """The `request_id` was seen before, so nothing was done again."""
+
+    type: Literal["request.repeated"] = "request.repeated"
+    outcome: Annotated[Terminal, Field(discriminator="type")] | None
+    """The first request's terminal event. Null while it is open, once erased, or for an append."""
+    ended: bool
+    """Whether the first request has ended."""
+
+
+class RequestRejected(Versioned):
+    """A record was unreadable or could not apply. Ids and `seq` are null where unknown."""
+
+    type: Literal["request.rejected"] = "request.rejected"
+    conversation_id: str | None
+    request_id: str | None
+    time: datetime
+    seq: int | None
+    error: Error
+    call_id: str | None = None
+    """The call that a rejected approval named."""
+
+
+class ConversationAppended(ConversationEvent):
+    """Messages were stored with no model call."""
+
+    type: Literal["conversation.appended"] = "conversation.appended"
+    messages: list[PastMessage]
+
+
+class ConversationErased(ConversationEvent):
+    """The history was deleted, on request or at the end of its time to live."""
+
+    type: Literal["conversation.erased"] = "conversation.erased"
+
+
+Event = (
+    TurnStarted
+    | StepFinished
+    | ApprovalRequested
+    | ToolCalled
+    | ToolFinished
+    | ToolLateResult
+    | TurnCompleted
+    | TurnFailed
+    | TurnCancelled
+    | RequestRepeated
+    | RequestRejected
+    | ConversationAppended
+    | ConversationErased
+)
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    kind.model_fields["type"].default: kind for kind in get_args(Event)
+}
+
+
+class Token(Versioned):
+    """A piece of a reply. Tokens are not ordered against events; the terminal event decides."""
+
+    type: Literal["token"] = "token"
+    conversation_id: str
+    request_id: str
+    step: int
+    attempt: str
+    """Unique to one model call. A new one discards the step's earlier tokens."""
+    index: int
+    """Counts from 0 within the attempt."""
+    text: str

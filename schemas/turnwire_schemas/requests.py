@@ -1,0 +1,152 @@
+"""What a backend publishes on `<ns>.requests.<client>`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, Json, StringConstraints
+
+from turnwire_schemas.base import JsonObject, Record
+from turnwire_schemas.limits import MAX_ID_CHARS, json_problem
+from turnwire_schemas.validation import Validator
+
+
+def _integer_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+Id = Annotated[
+    str,
+    StringConstraints(min_length=1, max_length=MAX_ID_CHARS),
+    BeforeValidator(_integer_as_text),
+]
+
+
+def _storable(value: JsonObject) -> JsonObject:
+    if problem := json_problem(value):
+        raise ValueError(problem)
+    return value
+
+
+class PastFunction(Record):
+    name: str
+    arguments: Annotated[JsonObject | Json[JsonObject], AfterValidator(_storable)]
+
+
+class PastCall(Record):
+    id: Id
+    function: PastFunction
+
+
+class PastMessage(Record):
+    """An earlier message, in the shape of OpenAI's chat API."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str | None = None
+    tool_calls: list[PastCall] | None = None
+    """An assistant's calls. A `tool` message for each must follow, in the same order."""
+    tool_call_id: Id | None = None
+
+
+def _every_call_answered(messages: list[PastMessage]) -> list[PastMessage]:
+    expected: list[str] = []
+    for position, message in enumerate(messages):
+        if message.content is None and not message.tool_calls:
+            raise ValueError(f"message {position} has no content")
+        if expected:
+            if (message.role, message.tool_call_id) != ("tool", expected[-1]):
+                raise ValueError(f"message {position} must be the result of call {expected[-1]!r}")
+            expected.pop()
+        elif message.role == "tool":
+            raise ValueError(f"message {position} is a result that no call asked for")
+        elif message.role == "assistant":
+            expected = [call.id for call in reversed(message.tool_calls or [])]
+    if expected:
+        raise ValueError(f"call {expected[-1]!r} has no result")
+    return messages
+
+
+def _compiles(schema: JsonObject) -> JsonObject:
+    Validator(schema)
+    return schema
+
+
+PastMessages = Annotated[list[PastMessage], AfterValidator(_every_call_answered)]
+
+
+class Message(Record):
+    """Starts a turn."""
+
+    type: Literal["message"] = "message"
+    conversation_id: Id
+    content: str = Field(min_length=1)
+    request_id: Id | None = None
+    """Makes retries safe for 7 days. By default it derives from the record's position."""
+    agent: Id | None = None
+    """By default, the client's first agent."""
+    instructions: str | None = None
+    """Added to the agent's instructions for this turn."""
+    tools: list[str] | None = None
+    """Narrows the agent's tools: `tool`, `executor.tool` or a pattern such as `executor.*`."""
+    context: JsonObject | None = None
+    """Values for `pin` and `FromContext`. The model never sees them."""
+    history: PastMessages | None = None
+    """Earlier messages to start from. The conversation must be empty."""
+    stream: bool = False
+    """Publish the reply's text on the tokens topic as it is written."""
+    deadline_s: float | None = Field(default=None, gt=0, le=365 * 24 * 3600)
+    """Fail the turn this long after Kafka accepted the request, whatever it is waiting for."""
+    when_busy: Literal["queue", "reject", "interrupt"] = "queue"
+    """What to do if the conversation has an open turn."""
+    response_schema: Annotated[JsonObject, AfterValidator(_compiles)] | None = None
+    """A JSON Schema that the final answer must satisfy."""
+
+
+class Append(Record):
+    """Stores messages with no model call, after any open turn."""
+
+    type: Literal["append"] = "append"
+    conversation_id: Id
+    request_id: Id | None = None
+    messages: PastMessages
+
+
+class Approval(Record):
+    """Decides on a call that is waiting for a person."""
+
+    type: Literal["approval"] = "approval"
+    conversation_id: Id
+    call_id: Id
+    decision: Literal["approve", "reject"]
+    arguments: JsonObject | None = None
+    """Replaces the model's arguments. They are validated and pinned again."""
+    by: Id | None = None
+    reason: str | None = Field(default=None, max_length=10_000)
+    """Why it was rejected. The model reads this."""
+
+
+class Cancel(Record):
+    """Cancels one turn."""
+
+    type: Literal["cancel"] = "cancel"
+    conversation_id: Id
+    request_id: Id | None = None
+    """The running or queued turn to cancel. By default, the running one."""
+
+
+class Erase(Record):
+    """Cancels every turn and deletes the history. Only `seq` and hashed request ids remain."""
+
+    type: Literal["erase"] = "erase"
+    conversation_id: Id
+    request_id: Id | None = None
+    """Repeated in `conversation.erased`."""
+
+
+Request = Message | Append | Approval | Cancel | Erase
+
+REQUEST_TYPES: dict[str, type[Request]] = {
+    "message": Message,
+    "append": Append,
+    "approval": Approval,
+    "cancel": Cancel,
+    "erase": Erase,
+}

@@ -1,0 +1,1 @@
+"""The executor: runs tool calls with its own credentials."""

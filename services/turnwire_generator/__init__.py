@@ -1,0 +1,1 @@
+"""The generator: asks the model, decides on its calls and keeps every conversation."""

@@ -1,0 +1,105 @@
+"""What a model is asked and what it answers, in no server's or dialect's terms.
+
+The messages are also the stored history: changing their fields changes the state format.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from turnwire_schemas.base import JsonObject
+
+
+class Value(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """An immutable value that is cheap to copy, store and load."""
+
+
+class ToolCall(Value, frozen=True):
+    name: str
+    arguments: JsonObject
+    id: str = ""
+    """Empty until the conversation mints one."""
+
+
+class SystemMessage(Value, frozen=True, tag="system"):
+    """Part of an imported history."""
+
+    content: str
+
+
+class UserMessage(Value, frozen=True, tag="user"):
+    """Opens a turn."""
+
+    content: str
+
+
+class AssistantMessage(Value, frozen=True, tag="assistant"):
+    content: str
+    calls: tuple[ToolCall, ...] = ()
+    """One `ToolMessage` for each follows, in this order."""
+
+
+class ToolMessage(Value, frozen=True, tag="tool"):
+    content: str
+    call_id: str
+    tool: str
+    failed: bool = False
+    """The content says why there is no result."""
+
+
+class Correction(Value, frozen=True, tag="correction"):
+    """Tells the model, within a turn, why its last answer could not be used."""
+
+    content: str
+
+
+StoredMessage = SystemMessage | UserMessage | AssistantMessage | ToolMessage | Correction
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ToolOffer:
+    """A tool as the model sees it. One object serves a whole snapshot, so it keys caches."""
+
+    name: str
+    description: str
+    parameters: JsonObject
+
+
+class Tokens(Value, frozen=True):
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            self.input + other.input, self.output + other.output, self.cached + other.cached
+        )
+
+
+class Prompt(Value, frozen=True):
+    instructions: str
+    tools: tuple[ToolOffer, ...]
+    messages: Sequence[StoredMessage]
+    """The history that is still in the window. The open turn starts at the last `UserMessage`."""
+    client: str = ""
+    """Clients must not share a prefix cache."""
+    conversation_id: str = ""
+    """A conversation stays on one replica."""
+    constrain_to: JsonObject | None = None
+    """A JSON Schema for the server to enforce on the whole answer."""
+    max_output_tokens: int | None = None
+    """What is left of the turn's token budget."""
+
+
+class Answer(Value, frozen=True):
+    content: str
+    """The text outside call and think blocks."""
+    calls: tuple[ToolCall, ...] = ()
+    problem: str | None = None
+    """Why its calls could not be read, in words for the model. There are then no `calls`."""
+    tokens: Tokens = Tokens()
+    finish_reason: str = "stop"
+    """`length` if the model was cut off."""
+    omitted: int = 0
+    """How many of the prompt's first messages were left out to fit the context window."""

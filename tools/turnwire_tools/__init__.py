@@ -1,0 +1,1 @@
+"""Example tool packs. Each module is served by its own executor."""

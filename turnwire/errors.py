@@ -1,0 +1,19 @@
+"""The exceptions that Turnwire raises, and the one that tools raise."""
+
+from turnwire_schemas.events import Error
+
+
+class SetupError(Exception):
+    """A mistake in configuration, credentials or topics. Its text says what to fix."""
+
+
+class ToolError(Exception):
+    """Raised by a tool to tell the model what went wrong. The call is not retried."""
+
+
+class TurnError(Exception):
+    """A turn failed or was cancelled, or a request was rejected."""
+
+    def __init__(self, error: Error) -> None:
+        super().__init__(f"{error.code}: {error.message}")
+        self.error = error
