@@ -1,0 +1,156 @@
+"""The models that `local:` names: fetched once, kept in the cache, and served by Ollama.
+
+with LocalModel(ModelConfig(local="smollm2"), log=Path("ollama.log")) as model:
+    model.config  # has api, url, name, dialect and context_tokens
+"""
+
+import hashlib
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+from turnwire.errors import SetupError
+from turnwire_ops.local.cache import cache_folder, filling
+from turnwire_ops.local.ollama import Ollama
+from turnwire_ops.terminal import err
+from turnwire_schemas.config import DialectName, ModelConfig
+
+DEFAULT_CONTEXT_TOKENS = 4096
+GB = 10**9
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """How to make an Ollama model from its publisher's own weights."""
+
+    repository: str
+    dialect: DialectName
+    download_gb: float
+    caveat: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.repository.partition("/")[2].lower()
+
+    @property
+    def peak_gb(self) -> float:
+        """The weights, their conversion, and the quantised result."""
+        return 2.4 * self.download_gb
+
+
+_NEVER_RUN = "Turnwire's authors have never run this model. `smollm2` is the tested one."
+
+RECIPES = {
+    "smollm2": Recipe("HuggingFaceTB/SmolLM2-1.7B-Instruct", "smollm2", 3.4),
+    "lfm2.5": Recipe("LiquidAI/LFM2.5-1.2B-Instruct", "lfm2.5", 2.4, _NEVER_RUN),
+}
+"""Any other name is pulled from Ollama's library."""
+
+
+class LocalModel:
+    """Fetches the model if the cache lacks it, and serves it while it is entered."""
+
+    def __init__(self, model: ModelConfig, *, log: Path) -> None:
+        assert model.local
+        recipe = RECIPES.get(model.local)
+        context_tokens = model.context_tokens or DEFAULT_CONTEXT_TOKENS
+        self.server = Ollama(_store(model.local, recipe), log=log, context_tokens=context_tokens)
+        self.config = model.model_copy(
+            update={
+                "local": None,
+                "api": "ollama",
+                "url": [self.server.url],
+                "name": recipe.name if recipe else model.local,
+                "dialect": model.dialect or (recipe.dialect if recipe else None),
+                "context_tokens": context_tokens,
+            }
+        )
+
+    def __enter__(self) -> Self:
+        self.server.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.server.__exit__()
+
+
+def _store(name: str, recipe: Recipe | None) -> Path:
+    """A folder that holds this one model. It appears only once it is complete."""
+    folder = cache_folder(f"models/{quote(name, safe='')}")
+    store, work = folder / "store", folder / "work"
+    with filling(folder):
+        if not store.exists():
+            if recipe:
+                _build(recipe, work)
+            else:
+                with Ollama(work / "store", log=work / "ollama.log") as ollama:
+                    ollama.run("pull", {"model": name}, description=f"Pulling {name}")
+            _remove_unused_blobs(work / "store")
+            (work / "store").rename(store)
+            shutil.rmtree(work)
+    return store
+
+
+def _build(recipe: Recipe, work: Path) -> None:
+    download, store = work / "download", work / "store"
+    shutil.rmtree(store, ignore_errors=True)
+    (store / "blobs").mkdir(parents=True)
+    _announce(recipe, work)
+    _download(recipe, download)
+
+    # Linking the files into the store spares the copy that uploading them would make.
+    digests = {}
+    for file in filter(Path.is_file, download.iterdir()):
+        with file.open("rb") as content:
+            digest = hashlib.file_digest(content, "sha256").hexdigest()
+        (store / "blobs" / f"sha256-{digest}").hardlink_to(file)
+        digests[file.name] = f"sha256:{digest}"
+
+    request = {"model": recipe.name, "files": digests, "quantize": "q4_K_M"}
+    with Ollama(store, log=work / "ollama.log") as ollama:
+        ollama.run("create", request, description="Converting the model")
+
+
+def _announce(recipe: Recipe, work: Path) -> None:
+    err.print(
+        f"Preparing {recipe.repository}, once: a {recipe.download_gb} GB download and a few "
+        f"minutes. It needs {recipe.peak_gb:.0f} GB in {work.parent} meanwhile, and keeps about "
+        f"{recipe.download_gb / 3:.1f} GB. {recipe.caveat}"
+    )
+    downloaded = sum(file.stat().st_size for file in work.rglob("*") if file.is_file())
+    if (free_gb := (shutil.disk_usage(work).free + downloaded) / GB) < recipe.peak_gb:
+        raise SetupError(
+            f"{work.parent} has only {free_gb:.1f} GB free. Set XDG_CACHE_HOME to a larger disk."
+        )
+
+
+def _download(recipe: Recipe, folder: Path) -> None:
+    # Slow to import, and needed only once.
+    from huggingface_hub import snapshot_download
+
+    wanted = ["config.json", "generation_config.json", "model*.safetensors", "*token*.json"]
+    try:
+        snapshot_download(
+            recipe.repository,
+            local_dir=folder,
+            allow_patterns=[*wanted, "chat_template.jinja"],
+            ignore_patterns="*/*",
+        )
+    except Exception as error:  # The hub's, its HTTP client's or the file system's.
+        cause = str(error).strip().partition("\n")[0]
+        message = f"Could not download {recipe.repository}: {cause} {recipe.caveat}"
+        raise SetupError(message.strip()) from None
+
+
+def _remove_unused_blobs(store: Path) -> None:
+    """Ollama itself keeps the intermediate files for hours."""
+    used = set()
+    for file in filter(Path.is_file, (store / "manifests").rglob("*")):
+        manifest = json.loads(file.read_text())
+        used |= {layer["digest"] for layer in (manifest["config"], *manifest["layers"])}
+    for blob in (store / "blobs").iterdir():
+        if blob.name.replace("-", ":") not in used:
+            blob.unlink()

@@ -1,0 +1,96 @@
+"""A child process that can be restarted, and that never outlives its parent.
+
+Each child leads a process group of its own. Beside it runs a guard, which blocks on a pipe from
+the parent and kills that group when the pipe closes: after `stop`, or however the parent ends.
+"""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+_GUARD = 'read -r _; kill -s KILL -- "-$0" 2>/dev/null'
+
+
+class Process:
+    """A command, with all of its environment and the file that its output is added to."""
+
+    def __init__(
+        self, command: Sequence[str], *, env: Mapping[str, str], log: Path, cwd: Path | None = None
+    ) -> None:
+        self.log = log
+        self._command = command
+        self._env = env
+        self._cwd = cwd
+        self._child: subprocess.Popen[bytes] | None = None
+        self._guard: subprocess.Popen[bytes] | None = None
+
+    @property
+    def pid(self) -> int:
+        assert self._child, "it has not been started"
+        return self._child.pid
+
+    @property
+    def exit_code(self) -> int | None:
+        """How its latest run ended, if it has. A signal's number is negated."""
+        return self._child.poll() if self._child else None
+
+    @property
+    def is_running(self) -> bool:
+        return self._child is not None and self._child.poll() is None
+
+    def start(self) -> None:
+        """Start it, unless it is running."""
+        if self.is_running:
+            return
+        self.kill()
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("ab") as log:
+            self._child = subprocess.Popen(
+                self._command,
+                env=self._env,
+                cwd=self._cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, str(self.pid)],
+            env={},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def terminate(self) -> None:
+        """Ask it to stop, without waiting."""
+        if self._child:
+            self._child.terminate()
+
+    def wait(self, *, timeout_s: float) -> None:
+        """Give it time to end, then kill whatever is left."""
+        if self._child:
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(timeout_s)
+        self.kill()
+
+    def stop(self, *, timeout_s: float = 20) -> None:
+        self.terminate()
+        self.wait(timeout_s=timeout_s)
+
+    def kill(self) -> None:
+        """End it and its own children at once."""
+        if self._guard:
+            self._guard.communicate()
+            self._guard = None
+        if self._child:
+            self._child.kill()
+            self._child.wait()
+
+    def last_words(self) -> str:
+        """The last line of its log."""
+        with self.log.open("rb") as log:
+            log.seek(max(0, self.log.stat().st_size - 8192))
+            return log.read().decode(errors="replace").strip().rpartition("\n")[2]

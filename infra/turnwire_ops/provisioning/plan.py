@@ -1,0 +1,115 @@
+"""The difference between a cluster and a configuration. No plan deletes a topic or a record."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from turnwire.errors import SetupError
+from turnwire_ops.provisioning import layout
+from turnwire_ops.provisioning.layout import DEFAULT_REPLICATION, Right, Topic
+from turnwire_schemas.config import Config
+
+
+@dataclass(frozen=True, slots=True)
+class FoundTopic:
+    partitions: int
+    replication: int
+    settings: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """What a cluster holds of one namespace."""
+
+    brokers: list[str]
+    topics: dict[str, FoundTopic]
+    rights: set[Right]
+
+
+@dataclass(slots=True)
+class Plan:
+    replication: int
+    new_topics: list[Topic] = field(default_factory=list)
+    new_settings: dict[str, dict[str, str]] = field(default_factory=dict)
+    new_passwords: list[str] = field(default_factory=list)
+    """The principals whose password will be set."""
+    grants: list[Right] = field(default_factory=list)
+    revocations: list[Right] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What differs from the configuration, and is left as it is."""
+
+    def changes(self) -> Iterator[str]:
+        for topic in self.new_topics:
+            size = f"partitions {topic.partitions}, replication {self.replication}"
+            yield f"+ topic {topic.name} ({size})"
+        for name, settings in self.new_settings.items():
+            yield f"~ topic {name}: {', '.join(map('='.join, settings.items()))}"
+        yield from (f"+ password for {principal}" for principal in self.new_passwords)
+        yield from (f"+ {right}" for right in self.grants)
+        yield from (f"- {right}" for right in self.revocations)
+
+
+def compare(config: Config, found: Found) -> Plan:
+    """Plan the topics and rights.
+
+    Raises:
+        SetupError: The configuration asks for something that cannot be done safely.
+    """
+    brokers = len(found.brokers)
+    plan = Plan(config.kafka.replication_factor or min(DEFAULT_REPLICATION, brokers))
+    _compare_topics(config, found, plan)
+    _compare_rights(config, found.rights, plan)
+    if plan.new_topics and plan.replication > brokers:
+        raise SetupError(
+            f"kafka.replication_factor is {plan.replication}, "
+            f"but the number of brokers that are up is {brokers}."
+        )
+    return plan
+
+
+def partitions_problem(topic: Topic, partitions: int) -> str:
+    return (
+        f"{topic.name} has {partitions} partitions, but the configuration asks for "
+        f"{topic.partitions}. The count cannot change, because a conversation's state and a call's "
+        "claim are found by partition number. Restore `partitions`, or use a new `namespace`."
+    )
+
+
+def _compare_topics(config: Config, found: Found, plan: Plan) -> None:
+    wanted = {topic.name: topic for topic in layout.topics(config)}
+    for name, topic in wanted.items():
+        if (existing := found.topics.get(name)) is None:
+            plan.new_topics.append(topic)
+            continue
+        if existing.partitions != topic.partitions:
+            raise SetupError(partitions_problem(topic, existing.partitions))
+        settings = topic.settings(existing.replication)
+        if changed := {k: v for k, v in settings.items() if existing.settings.get(k) != v}:
+            plan.new_settings[name] = changed
+        if config.kafka.replication_factor not in (None, existing.replication):
+            plan.notes.append(
+                f"{name} keeps replication {existing.replication}: "
+                "change it with kafka-reassign-partitions."
+            )
+    for name in sorted(found.topics.keys() - wanted.keys()):
+        plan.notes.append(f"{name} is no longer in the configuration. Its data is kept.")
+
+
+def _compare_rights(config: Config, found: set[Right], plan: Plan) -> None:
+    wanted = layout.rights(config)
+    principals = _users_of_principals(config, found | wanted)
+    plan.grants = sorted(wanted - found)
+    for right in sorted(found - wanted):
+        if right.user in principals:
+            plan.revocations.append(right)
+        else:
+            plan.notes.append(f"{right}. That user is not a principal, so the right is kept.")
+
+
+def _users_of_principals(config: Config, rights: Collection[Right]) -> set[str]:
+    """Past and present ones. Whatever its name, such a user holds a principal's group prefix."""
+    return {
+        right.user
+        for right in rights
+        if right.user.startswith(f"{config.namespace}.")
+        or (right.resource == "GROUP" and right.name.endswith(".") and right.name.count(".") > 1)
+    }
