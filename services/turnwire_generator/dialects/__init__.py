@@ -1,0 +1,19 @@
+"""How each family of models is told about tools, and how it writes calls. No I/O."""
+
+from turnwire_generator.dialects.dialect import Chat, Dialect
+from turnwire_generator.dialects.families import DIALECTS, Family, family_of
+from turnwire_generator.dialects.json_calls import read_arguments
+from turnwire_generator.dialects.literals import ParseError
+from turnwire_generator.dialects.parser import Reply, ReplyParser
+
+__all__ = [
+    "DIALECTS",
+    "Chat",
+    "Dialect",
+    "Family",
+    "ParseError",
+    "Reply",
+    "ReplyParser",
+    "family_of",
+    "read_arguments",
+]

@@ -1,0 +1,58 @@
+"""The dialects by name, and what follows from a well-known model's name."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from turnwire_generator.dialects.dialect import Dialect
+from turnwire_generator.dialects.hermes import Hermes
+from turnwire_generator.dialects.lfm import Lfm2, Lfm25
+from turnwire_generator.dialects.native import Native
+from turnwire_generator.dialects.qwen3_xml import Qwen3Xml
+from turnwire_generator.dialects.smollm2 import SmolLm2
+from turnwire_schemas.base import JsonObject
+from turnwire_schemas.config import DialectName
+
+DIALECTS: dict[DialectName, Callable[..., Dialect]] = {
+    "lfm2.5": Lfm25,
+    "lfm2": Lfm2,
+    "hermes": Hermes,
+    "qwen3-xml": Qwen3Xml,
+    "smollm2": SmolLm2,
+    "native": Native,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Family:
+    """The defaults for a model, each of which its configuration can override."""
+
+    dialect: DialectName
+    sampling: JsonObject = field(default_factory=dict)
+    starts_in_reasoning: bool = False
+    """Its template ends the prompt in `<think>`, so a reply has only the closing tag."""
+
+
+_LFM = {"temperature": 0.1, "top_k": 50, "repetition_penalty": 1.05}
+_LFM_VL = {"temperature": 0.1, "min_p": 0.15, "repetition_penalty": 1.05}
+_FAMILIES = {
+    r"lfm-?3": Family("qwen3-xml", _LFM | {"repetition_penalty": 1.1}, starts_in_reasoning=True),
+    r"lfm-?2[._]5.*(2\.6b|24b)": Family("lfm2.5", _LFM, starts_in_reasoning=True),
+    r"lfm-?2[._]5.*vl": Family("lfm2.5", _LFM_VL),
+    r"lfm-?2[._]5.*thinking": Family("lfm2.5", _LFM | {"temperature": 0.05}),
+    r"lfm-?2[._]5.*8b": Family("lfm2.5", _LFM | {"temperature": 0.2, "top_k": 80}),
+    r"lfm-?2[._]5|lfm-?2.*24b": Family("lfm2.5", _LFM),
+    r"lfm-?2": Family("lfm2"),
+    r"smollm-?2": Family("smollm2", {"temperature": 0}),
+    r"qwen-?3(-coder|\.\d)": Family("qwen3-xml"),
+    r"qwen-?3.*thinking": Family("hermes", starts_in_reasoning=True),
+    r"qwen-?(2\.5|3)|hermes": Family("hermes"),
+}
+"""The first pattern that is found in the name wins."""
+
+
+def family_of(model_name: str) -> Family:
+    for pattern, family in _FAMILIES.items():
+        if re.search(pattern, model_name, re.IGNORECASE):
+            return family
+    return Family("native")

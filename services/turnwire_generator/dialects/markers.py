@@ -1,0 +1,42 @@
+"""Keeps control markers in untrusted text from becoming control tokens.
+
+Servers paste every message into one string and tokenize it with markers on. So each marker is
+broken up here, whichever family it belongs to. Deleting would not do: what is left can re-form.
+"""
+
+import json
+import re
+from typing import Any
+
+_TAGS = (
+    "think|tools|tool_calls?|tool_responses?|function|parameter|arg_key|arg_value"
+    "|start_of_turn|end_of_turn|s|bos|eos|image"
+)
+_BRACKETED = "INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS|ARGS|CALL_ID|THINK"
+_FIRST_CHARACTER = re.compile(
+    rf"<(?=[|｜]\S|\w{{1,24}}\|>|/?(?:{_TAGS})>|(?:function|parameter)=)"
+    rf"|\[(?=/?(?:{_BRACKETED})\])"
+)
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
+
+def defuse(text: str) -> str:
+    """Put a space after the first character of each marker."""
+    if "<" not in text and "[" not in text:
+        return text
+    return _FIRST_CHARACTER.sub(r"\g<0> ", text)
+
+
+def defuse_quoted(source: str) -> str:
+    """Escape the first character of each marker in JSON or Python source. Nothing is lost."""
+    return _FIRST_CHARACTER.sub(lambda found: f"\\u{ord(found[0]):04x}", source)
+
+
+def prompt_json(value: Any) -> str:
+    """Write JSON for the model to read, spaced as chat templates space it."""
+    return defuse_quoted(_encode(value))
+
+
+def template_json(value: Any) -> str:
+    """Write JSON for a server to decode and paste into its template, which would undo escapes."""
+    return defuse(_encode(value))

@@ -1,0 +1,257 @@
+"""Splits a model's reply into content and calls, as it arrives.
+
+- The result does not depend on how the text is cut into pieces.
+- What `feed` and `finish` hand back adds up to the content, so no marker or reasoning is in it.
+- Text flows until the first call starts. The rest is kept and read once, at the end, by the
+  dialect: only it knows whether a marker stands inside a string.
+- One broken call spoils the whole reply.
+"""
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import cache
+from typing import NamedTuple
+
+from turnwire_generator.dialects.dialect import Dialect
+from turnwire_generator.dialects.literals import Cursor, CutOffError, ParseError
+from turnwire_generator.dialects.signatures import check_call_count, find_tool
+from turnwire_generator.prompt import ToolCall, ToolOffer
+from turnwire_schemas.limits import MAX_REPLY_CHARS, json_problem
+
+_THINK, _END_THINK = "<think>", "</think>"
+_ENDS_OF_TURN = ("<|im_end|>", "<|im_start|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>")
+_NOISE = ("<|startoftext|>",)
+_LIST_SO_FAR = re.compile(r"\[\s{0,64}+[\w$@.-]{0,256}+\s{0,8}+")
+_LIST_OF_CALLS = re.compile(r"\[\s{0,64}+(?:\{|([\w$@.-]{1,256}+)\s{0,8}+\()")
+_JSON_NAME = re.compile(r'\[\s*+\{\s*+"name"\s*+:\s*+"([^"]*+)"\s*+,\s*+"(?:arguments|parameters)"')
+_NOT_SPACE = re.compile(r"\S")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Reply(NamedTuple):
+    content: str
+    calls: tuple[ToolCall, ...]
+    last_text: str
+    """The end of the content, which `feed` had to hold back."""
+
+
+class _State(Enum):
+    TEXT = auto()
+    REASONING = auto()
+    CALLS = auto()
+    MAYBE_CALLS = auto()
+    """The reply opened like a bare list of calls."""
+    ENDED = auto()
+
+
+class _Markers(NamedTuple):
+    whole: re.Pattern[str]
+    beginnings: re.Pattern[str]
+    """Matches the start of a marker at the very end of a text."""
+    longest: int
+
+
+@cache
+def _markers(*markers: str) -> _Markers:
+    beginnings = {marker[:length] for marker in markers for length in range(1, len(marker))}
+    return _Markers(
+        re.compile("|".join(map(re.escape, markers))),
+        re.compile(f"(?:{'|'.join(map(re.escape, sorted(beginnings)))})\\Z"),
+        max(map(len, markers)),
+    )
+
+
+class ReplyParser:
+    """Reads one reply. `feed` and `finish` raise `ParseError` if it cannot be used.
+
+    Args:
+        dialect: How the model writes calls.
+        tools: What it was offered.
+        in_reasoning: The prompt ended in `<think>`.
+        json_answer: The server holds the answer to a schema, so a marker in it is in a string.
+    """
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        tools: Sequence[ToolOffer],
+        *,
+        in_reasoning: bool = False,
+        json_answer: bool = False,
+    ) -> None:
+        self._dialect = dialect
+        self._tools = tools
+        self._markers = _markers(
+            *dialect.openers, dialect.closer, _THINK, _END_THINK, *_ENDS_OF_TURN, *_NOISE
+        )
+        self._state = _State.REASONING if in_reasoning else _State.TEXT
+        self._may_be_bare = dialect.bare_lists and bool(tools) and not json_answer
+        self._json_answer = json_answer
+        self._length = 0
+        self._undecided = ""
+        """The end of the text so far, where that may be the start of a marker."""
+        self._kept: list[str] = []
+        self._content: list[str] = []
+        self._space: list[str] = []
+        """White space that is content only if more text follows."""
+        self._calls: list[ToolCall] = []
+
+    @property
+    def content(self) -> str:
+        """The content so far."""
+        return "".join(self._content)
+
+    def feed(self, piece: str) -> str:
+        """Take the next piece of the reply, and return what is now known to be content."""
+        self._length += len(piece)
+        if self._length > MAX_REPLY_CHARS:
+            raise ParseError(f"The reply is longer than {MAX_REPLY_CHARS} characters.")
+        if self._keeps_text():
+            self._kept.append(piece)
+            return ""
+        known = len(self._content)
+        text = self._undecided + piece
+        self._undecided = ""
+        start = self._scan(text, 0)
+        if self._keeps_text():
+            self._kept.append(text[start:])
+        return "".join(self._content[known:])
+
+    def finish(self, *, cut_off: bool = False, server_calls: Sequence[ToolCall] = ()) -> Reply:
+        """End the reply.
+
+        Args:
+            cut_off: The model was stopped at a token limit.
+            server_calls: The calls that the server's own parser took out of the text.
+        """
+        known = len(self._content)
+        cursor = Cursor("".join(self._kept))
+        if self._state is _State.MAYBE_CALLS:
+            self._read_bare_list(cursor)
+            self._state, self._may_be_bare = _State.TEXT, False
+            cursor.at = self._scan(cursor.text, cursor.at)
+        blocks = 0
+        # A server that took a call out of the text may have left its opener behind.
+        while self._state is _State.CALLS and (cursor.peek() or not server_calls):
+            check_call_count(blocks := blocks + 1)
+            self._read_block(cursor, cut_off=cut_off)
+            self._state, self._may_be_bare = _State.TEXT, False
+            cursor.at = self._scan(cursor.text, cursor.at)
+        if cut_off and server_calls:
+            raise CutOffError
+        if self._state is _State.TEXT and self._undecided:
+            if not any(opener.startswith(self._undecided) for opener in self._dialect.openers):
+                self._emit(self._undecided)
+            elif cut_off or self._calls:
+                raise CutOffError
+            elif not server_calls:
+                self._emit(self._undecided)
+        calls = [*server_calls, *(call for call in self._calls if call not in server_calls)]
+        check_call_count(len(calls))
+        return Reply(self.content, tuple(map(self._checked, calls)), "".join(self._content[known:]))
+
+    def _keeps_text(self) -> bool:
+        return self._state is _State.CALLS or self._state is _State.MAYBE_CALLS
+
+    def _scan(self, text: str, at: int) -> int:
+        """Pass over content and reasoning. If calls start, return where."""
+        while self._state is not _State.ENDED:
+            if self._state is _State.REASONING:
+                if (end := text.find(_END_THINK, at)) < 0:
+                    self._undecided = text[max(at, len(text) - len(_END_THINK)) :]
+                    break
+                self._state, at = _State.TEXT, end + len(_END_THINK)
+            if self._may_be_bare and not self._content:
+                at = word.start() if (word := _NOT_SPACE.search(text, at)) else len(text)
+                if _LIST_SO_FAR.fullmatch(text, at):
+                    self._undecided = text[at:]
+                    break
+                if self._opens_like_calls(text, at):
+                    self._state = _State.MAYBE_CALLS
+                    break
+            if not (marker := self._markers.whole.search(text, at)):
+                near_end = max(at, len(text) - self._markers.longest)
+                beginning = self._markers.beginnings.search(text, near_end)
+                self._undecided = beginning[0] if beginning else ""
+                self._emit(text[at : len(text) - len(self._undecided)])
+                break
+            self._follow(marker[0], before=text[at : marker.start()])
+            at = marker.end()
+            if self._state is _State.CALLS:
+                break
+        return at
+
+    def _follow(self, marker: str, *, before: str) -> None:
+        if self._calls and marker == _END_THINK:
+            raise ParseError("A tool call stands inside reasoning. Write it after the reasoning.")
+        if self._calls and marker == self._dialect.closer and before.strip():
+            raise ParseError(f"A tool call must start with {self._dialect.openers[0]}.")
+        self._emit(before)
+        if self._json_answer and self._content and marker not in _ENDS_OF_TURN:
+            self._emit(marker)
+        elif marker in self._dialect.openers:
+            self._state = _State.CALLS
+        elif marker == _THINK:
+            self._state = _State.REASONING
+        elif marker in _ENDS_OF_TURN:
+            self._state = _State.ENDED
+
+    def _emit(self, text: str) -> None:
+        if not self._content:
+            text = text.lstrip()
+        if words := text.rstrip():
+            self._content += self._space
+            self._content.append(words if words.isascii() else _SURROGATE.sub("\ufffd", words))
+            self._space.clear()
+        if len(words) < len(text):
+            self._space.append(text[len(words) :])
+
+    def _read_block(self, cursor: Cursor, *, cut_off: bool) -> None:
+        closer, start = self._dialect.closer, cursor.at
+        self._calls += self._dialect.read_calls(cursor, self._tools)
+        check_call_count(len(self._calls))
+        end = cursor.at
+        if cursor.take(closer):
+            # LFM models sometimes write the body and the closer a second time.
+            closed = cursor.at
+            if not (cursor.take(cursor.text[start:end].strip()) and cursor.take(closer)):
+                cursor.at = closed
+        elif closer.startswith(cursor.text[cursor.at : cursor.at + len(closer)]):
+            if cut_off:
+                raise CutOffError
+            cursor.at = len(cursor.text)
+        elif not cursor.text.startswith((*self._dialect.openers, *_ENDS_OF_TURN), cursor.at):
+            cursor.fail(closer)
+
+    def _opens_like_calls(self, text: str, at: int) -> bool:
+        found = _LIST_OF_CALLS.match(text, at)
+        return found is not None and (found[1] is None or self._knows(found[1]))
+
+    def _read_bare_list(self, cursor: Cursor) -> None:
+        """Take the list as calls if it is the whole reply and names only known tools."""
+        text = cursor.text
+        named = _JSON_NAME.match(text) or _LIST_OF_CALLS.match(text)
+        meant_as_calls = bool(named and named[1] and self._knows(named[1]))
+        try:
+            calls = self._dialect.read_calls(cursor, self._tools)
+        except ParseError as error:
+            is_whole_reply = isinstance(error, CutOffError) or text.rstrip().endswith((")]", "}]"))
+            if meant_as_calls and is_whole_reply:
+                raise
+        else:
+            cursor.take(self._dialect.closer)
+            is_whole_reply = not cursor.peek() or text.startswith(_ENDS_OF_TURN, cursor.at)
+            if is_whole_reply and all(self._knows(call.name) for call in calls):
+                self._calls = calls
+                return
+        cursor.at = 0
+
+    def _knows(self, name: str) -> bool:
+        return find_tool(name, self._tools) is not None
+
+    def _checked(self, call: ToolCall) -> ToolCall:
+        if problem := json_problem(call.name) or json_problem(call.arguments):
+            raise ParseError(f"The tool call cannot be used: {problem}.")
+        tool = find_tool(call.name, self._tools)
+        return call if not tool or tool.name == call.name else ToolCall(tool.name, call.arguments)

@@ -1,0 +1,137 @@
+"""OpenAI's chat completions API, as vLLM, SGLang and llama.cpp serve it."""
+
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from yarl import URL
+
+from turnwire_generator.dialects import Chat
+from turnwire_generator.models.api import CallPart, Delta, arguments_text, decode
+from turnwire_generator.models.errors import ModelError, reported
+from turnwire_generator.prompt import Prompt, Tokens
+from turnwire_schemas.base import JsonObject
+from turnwire_schemas.events import ErrorCode
+
+
+class _Function(Struct):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Call(Struct):
+    function: _Function | None = None
+    index: int | None = None
+    id: str | None = None
+
+
+class _Message(Struct):
+    content: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[_Call] | None = None
+
+
+class _Choice(Struct):
+    message: _Message | None = None
+    delta: _Message | None = None
+    finish_reason: str | None = None
+
+
+class _PromptDetails(Struct):
+    cached_tokens: int | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: _PromptDetails | None = None
+
+
+class _Completion(Struct):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+    object: str | None = None
+    message: Any = None
+    """Where `object` is `error`."""
+
+
+_COMPLETION = msgspec.json.Decoder(_Completion)
+
+
+class OpenAiApi:
+    def __init__(self, name: str, sampling: JsonObject) -> None:
+        # Without this flag, vLLM strips the call markers of models that mark them as special.
+        fields = {"model": name, "skip_special_tokens": False, **sampling}
+        self._fields = {key: value for key, value in fields.items() if value is not None}
+        self._salted = "cache_salt" not in sampling
+
+    def endpoint(self, base: URL) -> URL:
+        path = base.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
+        return base.with_path(f"{path}/chat/completions", keep_query=True)
+
+    def request(self, prompt: Prompt, chat: Chat, *, limit: int | None, stream: bool) -> JsonObject:
+        body = {**self._fields, "messages": chat.messages, "stream": stream}
+        if stream:
+            body["stream_options"] = {"include_usage": True}
+        if chat.tools:
+            body["tools"] = msgspec.Raw(chat.tools)
+        if limit is not None:
+            body["max_tokens"] = limit
+        if self._salted:
+            body["cache_salt"] = _salt(prompt.client)
+        if prompt.constrain_to is not None:
+            schema = {"name": "answer", "schema": prompt.constrain_to}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return body
+
+    def read_body(self, body: bytes) -> Delta:
+        completion = decode(_COMPLETION, body)
+        delta = _delta(completion)
+        if not completion.choices:
+            message = "The model server's answer has no `choices`. Check `api` and `url`."
+            raise ModelError(ErrorCode.MODEL_ERROR, message)
+        for position, call in enumerate(delta.calls):
+            call.index = position
+        delta.finish_reason = delta.finish_reason or "stop"
+        return delta
+
+    def read_line(self, line: bytes) -> Delta | None:
+        field, _, data = line.partition(b":")
+        if field == b"error":
+            raise reported(data.decode(errors="replace").strip())
+        if field != b"data" or data.strip() in (b"", b"[DONE]"):
+            return None
+        return _delta(decode(_COMPLETION, data))
+
+
+@lru_cache(maxsize=1024)
+def _salt(client: str) -> str:
+    return sha256(client.encode()).hexdigest()
+
+
+def _delta(completion: _Completion) -> Delta:
+    if completion.error or completion.object == "error":
+        raise reported(completion.error or completion.message)
+    delta = Delta()
+    if usage := completion.usage:
+        cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else 0
+        delta.tokens = Tokens(usage.prompt_tokens or 0, usage.completion_tokens or 0, cached or 0)
+    if not completion.choices:
+        return delta
+    choice = completion.choices[0]
+    delta.finish_reason = choice.finish_reason
+    if message := choice.delta or choice.message:
+        delta.text = message.content or ""
+        delta.reasoning = message.reasoning or message.reasoning_content or ""
+        if message.tool_calls:
+            delta.calls = [_part(call) for call in message.tool_calls]
+    return delta
+
+
+def _part(call: _Call) -> CallPart:
+    function = call.function or _Function()
+    return CallPart(function.name or "", arguments_text(function.arguments), call.index, call.id)

@@ -1,0 +1,161 @@
+"""One HTTP exchange with a model server, with every way to fail turned into a `ModelError`."""
+
+import asyncio
+import io
+import os
+import ssl
+from collections.abc import Callable
+
+import aiohttp
+from yarl import URL
+
+from turnwire.errors import SetupError
+from turnwire_generator.dialects import ParseError
+from turnwire_generator.models.api import Api, Delta
+from turnwire_generator.models.errors import ModelError, refusal, unavailable
+from turnwire_schemas.config import ModelConfig
+from turnwire_schemas.events import ErrorCode
+from turnwire_schemas.limits import MAX_RECORD_BYTES, MAX_REPLY_CHARS
+
+_CONNECT_TIMEOUT_S = 10
+_KEEP_ALIVE_S = 4
+"""vLLM and llama.cpp close an idle connection after five seconds."""
+_LARGE_BODY_BYTES = 256 * 1024
+"""aiohttp wants a large body as a file, which it sends in pieces."""
+_MAX_ERROR_BYTES = 64 * 1024
+_MAX_ERROR_CHARS = 1000
+
+
+class Transport:
+    def __init__(self, config: ModelConfig) -> None:
+        self._timeout_s = config.timeout_s
+        self._headers = {"Content-Type": "application/json"}
+        self._secrets: list[str] = []
+        urls = [_parse(url) for url in config.url]
+        for url in urls:
+            self._secrets += filter(None, [url.password, url.raw_password, *url.query.values()])
+        if config.api_key_env:
+            if any(url.user or url.password for url in urls):
+                raise SetupError("A model has both `api_key_env` and credentials in its `url`.")
+            self._secrets.append(key := _api_key(config.api_key_env))
+            self._headers["Authorization"] = f"Bearer {key}"
+        self.urls = urls
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, ssl=_trust(config), keepalive_timeout=_KEEP_ALIVE_S
+            ),
+            timeout=aiohttp.ClientTimeout(
+                sock_connect=_CONNECT_TIMEOUT_S, sock_read=config.timeout_s
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def exchange(
+        self, api: Api, url: URL, body: bytes, traceparent: str, on_delta: Callable[[Delta], None]
+    ) -> None:
+        """Send a request and pass on its response. Leaving early closes the connection."""
+        headers = {**self._headers, "traceparent": traceparent} if traceparent else self._headers
+        try:
+            async with await self._post(url, body, headers) as response:
+                if response.status != 200:
+                    detail = await _read(response, _MAX_ERROR_BYTES)
+                    raise refusal(response.status, detail, response.headers.get("Retry-After"))
+                kind = response.headers.get("Content-Type", "")
+                if "event-stream" in kind or "ndjson" in kind:
+                    await _read_stream(api, response, on_delta)
+                else:
+                    whole = await _read(response, MAX_RECORD_BYTES)
+                    _check_size(whole)
+                    on_delta(api.read_body(whole))
+        except ModelError as error:
+            raise self._fit_for_clients(error) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._explain(error) from None
+
+    async def _post(self, url: URL, body: bytes, headers: dict[str, str]) -> aiohttp.ClientResponse:
+        data = body if len(body) < _LARGE_BODY_BYTES else io.BytesIO(body)
+        # The read timeout starts only once the body is sent, and a frozen server takes no body.
+        async with asyncio.timeout(self._timeout_s):
+            return await self._session.post(url, data=data, headers=headers, allow_redirects=False)
+
+    def _explain(self, error: Exception) -> ModelError:
+        """Word a network error. Its own text would hold the URL."""
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            message = "The model server's certificate is not trusted. Check `url` and `ca_file`."
+            return ModelError(ErrorCode.MODEL_ERROR, message)
+        if isinstance(error, aiohttp.ConnectionTimeoutError):
+            return unavailable(f"took no connection within {_CONNECT_TIMEOUT_S} s")
+        if isinstance(error, TimeoutError):
+            return unavailable(f"was silent for {self._timeout_s:g} s")
+        if isinstance(error, aiohttp.ClientConnectorError):
+            if isinstance(error.os_error, ConnectionRefusedError):
+                return unavailable("refused the connection")
+            return unavailable(f"cannot be reached ({error.strerror or type(error).__name__})")
+        return unavailable(f"broke off the connection ({type(error).__name__})")
+
+    def _fit_for_clients(self, error: ModelError) -> ModelError:
+        """A server's own words can be long, or repeat what it was sent."""
+        message = str(error)
+        for secret in self._secrets:
+            message = message.replace(secret, "***")
+        message = message[:_MAX_ERROR_CHARS].encode(errors="replace").decode()
+        return ModelError(error.code, message, retry_after_s=error.retry_after_s)
+
+
+async def _read(response: aiohttp.ClientResponse, most_bytes: int) -> bytes:
+    """Read a body to its end, or until it is longer than `most_bytes`."""
+    body = bytearray()
+    while len(body) <= most_bytes and (chunk := await response.content.readany()):
+        body += chunk
+    return bytes(body)
+
+
+async def _read_stream(
+    api: Api, response: aiohttp.ClientResponse, on_delta: Callable[[Delta], None]
+) -> None:
+    # aiohttp's own line reader refuses a line as long as a large call that comes in one piece.
+    unfinished = bytearray()
+    while chunk := await response.content.readany():
+        unfinished += chunk
+        if b"\n" in chunk:
+            *lines, rest = bytes(unfinished).split(b"\n")
+            unfinished[:] = rest
+            for line in lines:
+                if line and (delta := api.read_line(line)):
+                    on_delta(delta)
+        _check_size(unfinished)
+    if unfinished and (delta := api.read_line(bytes(unfinished))):
+        on_delta(delta)
+
+
+def _check_size(data: bytes | bytearray) -> None:
+    if len(data) > MAX_RECORD_BYTES:
+        raise ParseError(f"The reply is longer than {MAX_REPLY_CHARS} characters.")
+
+
+def _parse(url: str) -> URL:
+    try:
+        return URL(url)
+    except ValueError:
+        raise SetupError("A model's `url` has an invalid host or port.") from None
+
+
+def _api_key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not key:
+        raise SetupError(f"Set the variable {variable}, which a model's `api_key_env` names.")
+    if not key.isprintable():
+        raise SetupError(f"The key in {variable} holds a line break or another control character.")
+    return key
+
+
+def _trust(config: ModelConfig) -> ssl.SSLContext | bool:
+    if config.ca_file is None:
+        return True
+    try:
+        return ssl.create_default_context(cafile=config.ca_file)
+    except OSError as error:
+        raise SetupError(f"A model's `ca_file`, {config.ca_file}, is unusable: {error}") from None
