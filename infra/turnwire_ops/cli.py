@@ -10,7 +10,7 @@ import sys
 from importlib.metadata import version
 from typing import NamedTuple, NoReturn
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from turnwire.errors import SetupError
 
@@ -51,6 +51,7 @@ def main() -> None:
         name="turnwire",
         help="A durable tool-calling agent service on Kafka.",
         version=lambda: version("turnwire"),
+        default_parameter=Parameter(negative=()),
     )
     for position, (name, command) in enumerate(COMMANDS.items()):
         target = f"turnwire_ops.commands.{command.target}"

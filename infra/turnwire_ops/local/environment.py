@@ -14,11 +14,15 @@ _BASICS = {
 
 def basics(*prefixes: str) -> dict[str, str]:
     """What any program needs, and the variables that start with one of `prefixes`."""
-    return {
+    env = {
         name: value
         for name, value in os.environ.items()
         if name in _BASICS or name.startswith(("LC_", *prefixes))
     }
+    if paths := env.get("PYTHONPATH"):
+        # The child may run in another folder.
+        env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
+    return env
 
 
 def declared(names: Iterable[str], *, key: str) -> dict[str, str]:

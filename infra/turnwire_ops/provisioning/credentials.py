@@ -15,6 +15,8 @@ Variables = dict[str, str]
 Credentials = dict[str, Variables]
 """By principal, and by `operator.<name>` for the people who use the console."""
 Scram = Literal["SCRAM-SHA-256", "SCRAM-SHA-512"]
+Passwords = Literal["auto", "SCRAM-SHA-256", "SCRAM-SHA-512", "none"]
+"""The kind of password that principals get. `auto` is the admin's own kind, if that is SCRAM."""
 
 PASSWORD = "TURNWIRE_KAFKA_PASSWORD"
 API_KEY = "TURNWIRE_API_KEY"
@@ -33,6 +35,11 @@ def identity(config: Config, holder: str) -> Variables:
 
 def has_api_key(holder: str) -> bool:
     return holder.startswith(("client.", "operator."))
+
+
+def holds_password(config: Config, principal: str, known: Credentials) -> bool:
+    held = known.get(principal, {})
+    return PASSWORD in held and held.get("TURNWIRE_KAFKA_USERNAME") == config.user(principal)
 
 
 def issue(
@@ -67,9 +74,9 @@ def issue(
 def settings_of(variables: Variables) -> KafkaSettings:
     """Connect with these variables and no others."""
     fields = KafkaSettings.model_fields
-    unset: dict[str, Any] = {name: f.default for name, f in fields.items() if not f.is_required()}
-    given = {name.removeprefix("TURNWIRE_").lower(): value for name, value in variables.items()}
-    return KafkaSettings(**unset | given)
+    values: dict[str, Any] = {name: f.default for name, f in fields.items() if not f.is_required()}
+    values |= {name.removeprefix("TURNWIRE_").lower(): value for name, value in variables.items()}
+    return KafkaSettings(**values)
 
 
 def read_folder(folder: Path) -> Credentials:

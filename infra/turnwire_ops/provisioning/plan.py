@@ -32,6 +32,7 @@ class Plan:
     new_settings: dict[str, dict[str, str]] = field(default_factory=dict)
     new_passwords: list[str] = field(default_factory=list)
     """The principals whose password will be set."""
+    new_api_keys: list[str] = field(default_factory=list)
     grants: list[Right] = field(default_factory=list)
     revocations: list[Right] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -44,6 +45,7 @@ class Plan:
         for name, settings in self.new_settings.items():
             yield f"~ topic {name}: {', '.join(map('='.join, settings.items()))}"
         yield from (f"+ password for {principal}" for principal in self.new_passwords)
+        yield from (f"+ API key for {holder}" for holder in self.new_api_keys)
         yield from (f"+ {right}" for right in self.grants)
         yield from (f"- {right}" for right in self.revocations)
 

@@ -3,22 +3,18 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
 
 from turnwire.errors import SetupError
 from turnwire.settings import KafkaSettings
 from turnwire_ops.provisioning import credentials, layout
 from turnwire_ops.provisioning.cluster import Cluster, visible_topics
-from turnwire_ops.provisioning.credentials import PASSWORD, Credentials, Scram
+from turnwire_ops.provisioning.credentials import API_KEY, PASSWORD, Credentials, Passwords, Scram
 from turnwire_ops.provisioning.plan import compare
 from turnwire_ops.waiting import wait_until
 from turnwire_schemas.base import unknown
 from turnwire_schemas.config import Config
 
 SETTLE_TIMEOUT_S = 20
-
-Passwords = Scram | Literal["auto", "none"]
-"""The kind of password that principals get. `auto` is the admin's own kind, if that is SCRAM."""
 
 
 def provision(config: Config, admin: KafkaSettings, folder: Path | None = None) -> Credentials:
@@ -69,6 +65,11 @@ class Reconciliation:
         }
         if self._scram:
             self._plan_passwords(self._cluster.users_with_password(self._scram), known, rotate)
+        self.plan.new_api_keys = [
+            holder
+            for holder, variables in self._credentials.items()
+            if variables.get(API_KEY) != known.get(holder, {}).get(API_KEY)
+        ]
 
     def apply(self) -> Credentials:
         config, cluster, plan = self._config, self._cluster, self.plan
@@ -96,10 +97,10 @@ class Reconciliation:
 
     def _plan_passwords(self, users: set[str], known: Credentials, rotate: Collection[str]) -> None:
         for principal in self._config.principals:
-            user, held = self._config.user(principal), known.get(principal, {})
+            user = self._config.user(principal)
             if user not in users or principal in rotate:
                 self.plan.new_passwords.append(principal)
-            elif PASSWORD not in held or held.get("TURNWIRE_KAFKA_USERNAME") != user:
+            elif not credentials.holds_password(self._config, principal, known):
                 # A running service may depend on that password.
                 del self._credentials[principal]
                 self.plan.notes.append(

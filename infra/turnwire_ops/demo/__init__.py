@@ -1,0 +1,1 @@
+"""The examples that `turnwire demo` runs, and the traces that it shows."""

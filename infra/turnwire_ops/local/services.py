@@ -1,0 +1,111 @@
+"""The command and the environment of each service that `turnwire dev` runs."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from turnwire_ops.local.environment import basics, declared
+from turnwire_ops.local.ports import LOOPBACK, free_port
+from turnwire_ops.local.process import Process
+from turnwire_ops.provisioning.credentials import Credentials
+from turnwire_ops.state_folder import StateFolder
+from turnwire_schemas.config import Config, ExecutorConfig
+from turnwire_schemas.names import GENERATOR, executor_principal
+
+# `-P` keeps a project's `calendar.py` or `queue.py` from replacing Python's own.
+_TURNWIRE = [sys.executable, "-P", "-u", "-m", "turnwire_ops"]
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    """What the replicas of one service have in common."""
+
+    role: str
+    """Its key in `ready.json`, and the principal whose credentials it gets."""
+    name: str
+    arguments: list[str]
+    replicas: int
+    env: dict[str, str] = field(repr=False)
+
+
+def services(config: Config, *, project: Path, folder: StateFolder) -> Iterator[Service]:
+    """Every service to run.
+
+    Raises:
+        SetupError: A variable that the configuration names is not set.
+    """
+    yield _generator(config, folder)
+    for name, executor in config.executors.items():
+        if executor.replicas and (executor.module or executor.mcp):
+            yield _executor(name, executor, project)
+
+
+class Replica:
+    """One process of a service. Its name, port and cache stay the same when it restarts."""
+
+    def __init__(
+        self,
+        service: Service,
+        number: int,
+        *,
+        credentials: Credentials,
+        shared_env: Mapping[str, str],
+        project: Path,
+        folder: StateFolder,
+    ) -> None:
+        self.role = service.role
+        self.instance = f"{service.name}-{number}"
+        self._port = free_port()
+        self.url = f"http://{LOOPBACK}:{self._port}"
+        # An executor may be called `generator`, so files are named after the role.
+        file_name = f"{service.role}-{number}"
+        env = {
+            **basics("OTEL_"),
+            **shared_env,
+            **service.env,
+            **credentials[service.role],
+            "TURNWIRE_INSTANCE": self.instance,
+            "TURNWIRE_CACHE_DIR": str(folder.cache(file_name)),
+            "TURNWIRE_HTTP_PORT": str(self._port),
+        }
+        log = folder.logs / f"{file_name}.log"
+        self.process = Process([*_TURNWIRE, *service.arguments], env=env, cwd=project, log=log)
+
+    def is_ready(self) -> bool:
+        with closing(HTTPConnection(LOOPBACK, self._port, timeout=2)) as http:
+            try:
+                http.request("GET", "/readyz")
+                with http.getresponse() as response:
+                    return response.status == 200
+            except (OSError, HTTPException):
+                return False
+
+
+def _generator(config: Config, folder: StateFolder) -> Service:
+    api_keys: dict[str, str] = {}
+    for name, model in config.models.items():
+        if model.api_key_env:
+            api_keys |= declared([model.api_key_env], key=f"models.{name}.api_key_env")
+    arguments = ["generator", "--config", str(folder.config)]
+    return Service(GENERATOR, GENERATOR, arguments, config.generator.replicas, api_keys)
+
+
+def _executor(name: str, executor: ExecutorConfig, project: Path) -> Service:
+    arguments, env = ["executor", f"--name={name}"], dict(executor.env)
+    secrets = declared(executor.secrets, key=f"executors.{name}.secrets")
+    if module := executor.module:
+        file = project / (module if module.endswith(".py") else f"{module}.py")
+        arguments += ["--module", str(file) if file.is_file() else module]
+        if (project / module.partition(".")[0]).is_dir():
+            paths = [env.get("PYTHONPATH") or basics().get("PYTHONPATH"), str(project)]
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    if mcp := executor.mcp:
+        arguments += ["--mcp", mcp.model_dump_json(exclude_defaults=True)]
+        if mcp.token_env:
+            secrets |= declared([mcp.token_env], key=f"executors.{name}.mcp.token_env")
+    env |= secrets | {"TURNWIRE_SECRETS": ",".join(secrets)}
+    return Service(executor_principal(name), name, arguments, executor.replicas, env)
