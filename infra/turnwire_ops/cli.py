@@ -11,8 +11,10 @@ from importlib.metadata import version
 from typing import NamedTuple, NoReturn
 
 from cyclopts import App, Parameter
+from pydantic import ValidationError
 
 from turnwire.errors import SetupError
+from turnwire_schemas.base import explain
 
 
 class Command(NamedTuple):
@@ -60,6 +62,8 @@ def main() -> None:
         app()
     except SetupError as error:
         _refuse(str(error))
+    except ValidationError as error:
+        _refuse(f"{error.title}: {explain(error)}")
     except ImportError as error:
         missing = error.__cause__ if isinstance(error.__cause__, ImportError) else error
         if missing.name not in OPTIONAL_MODULES:

@@ -1,0 +1,84 @@
+"""`turnwire doctor`"""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from turnwire.config import load_config
+from turnwire.errors import SetupError
+from turnwire_ops.access import DEFAULT_ACCESS, Access
+from turnwire_ops.doctor.broker import Login, check_alone, check_rights, check_topics
+from turnwire_ops.doctor.finding import Finding
+from turnwire_ops.doctor.model import check_model
+from turnwire_ops.doctor.tools import check_tools
+from turnwire_ops.state_folder import DEFAULT_CONFIG
+from turnwire_ops.terminal import line, out
+from turnwire_schemas.config import Config
+from turnwire_schemas.names import GENERATOR
+
+_STYLES = {"ok": "green", "failed": "bold red", "skipped": "dim"}
+
+
+def doctor(*, config: Path | None = None, access: Access = DEFAULT_ACCESS) -> None:
+    """Check broker, rights, topics, tools and models. The exit code is 1 if a check fails.
+
+    Args:
+        config: The configuration file. By default, what `turnwire dev` runs, or turnwire.yaml.
+    """
+    running = access.folder
+    if config is None and running and running.ready.exists():
+        config = running.config
+    elif config is None and DEFAULT_CONFIG.exists():
+        config = DEFAULT_CONFIG
+    if not asyncio.run(_report(_examine(config, access))):
+        sys.exit(1)
+
+
+async def _report(findings: AsyncIterator[Finding]) -> bool:
+    healthy = True
+    async for finding in findings:
+        verdict = line(f"{finding.verdict:<9}", _STYLES[finding.verdict])
+        out.print(verdict, line(f"{finding.subject}: {finding.detail}"), sep="")
+        healthy &= finding.verdict != "failed"
+    return healthy
+
+
+async def _examine(path: Path | None, access: Access) -> AsyncIterator[Finding]:
+    config = load_config(path) if path else None
+    logins: list[Login] = []
+    try:
+        for principal in config.principals if config and access.folder else [GENERATOR]:
+            logins.append(Login(access.settings(principal)))
+    except SetupError as error:
+        yield Finding("failed", "broker", str(error))
+    else:
+        settings = logins[0].settings
+        yield Finding("ok", "broker", f"{settings.kafka_bootstrap}, {settings.security_protocol}")
+    if config is None or path is None:
+        for login in logins:
+            yield check_alone(login)
+        yield Finding("skipped", "topics, tools and models", "these checks need --config")
+        return
+
+    if logins:
+        async for finding in _check_namespace(logins, config):
+            yield finding
+    for name, model in config.models.items():
+        ca_file = model.ca_file and path.parent / model.ca_file
+        yield await check_model(name, model.model_copy(update={"ca_file": ca_file}))
+
+
+async def _check_namespace(logins: list[Login], config: Config) -> AsyncIterator[Finding]:
+    if (namespace := logins[0].settings.namespace) != config.namespace:
+        detail = f"TURNWIRE_NAMESPACE is {namespace!r}, but the file's is {config.namespace!r}."
+        yield Finding("failed", "namespace", detail)
+        return
+    by_principal = {login.principal(config): login for login in logins}
+    for principal, login in by_principal.items():
+        for finding in check_rights(login, config, principal):
+            yield finding
+    for finding in check_topics(by_principal, config):
+        yield finding
+    async for finding in check_tools(logins, config):
+        yield finding

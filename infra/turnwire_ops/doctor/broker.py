@@ -1,0 +1,97 @@
+"""Checks that a principal can log in, has exactly its rights, and finds its topics in order."""
+
+from collections.abc import Iterator
+
+from turnwire.errors import SetupError
+from turnwire.settings import KafkaSettings
+from turnwire_ops.doctor.finding import Finding
+from turnwire_ops.provisioning import layout
+from turnwire_ops.provisioning.cluster import Cluster
+from turnwire_ops.provisioning.plan import partitions_problem
+from turnwire_schemas.config import Config
+from turnwire_schemas.names import GENERATOR
+
+_PROVISION = "Run `turnwire provision`."
+# Other rights imply these, and they give no access to records.
+_HARMLESS = {"DESCRIBE", "DESCRIBE_CONFIGS"}
+
+
+class Login:
+    """What the broker shows one user of a namespace.
+
+    Raises:
+        SetupError: The user cannot log in.
+    """
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.settings = settings
+        self.cluster = Cluster(settings)
+        self.partitions = {
+            name: len(topic.partitions)
+            for name, topic in self.cluster.metadata().topics.items()
+            if name.startswith(f"{settings.namespace}.")
+        }
+        self.rights = {
+            (operation, topic)
+            for topic, operations in self.cluster.own_operations(self.partitions).items()
+            for operation in operations
+        }
+
+    def principal(self, config: Config) -> str:
+        """By its user name or, as certificates and tokens have none here, by its rights."""
+        for principal in config.principals:
+            if config.user(principal) == self.settings.kafka_username:
+                return principal
+        return min(config.principals, key=lambda p: len(_expected(config, p) ^ self.rights))
+
+
+def check_alone(login: Login) -> Finding:
+    """With no configuration to compare with, list the rights."""
+    if held := _in_words({right for right in login.rights if right[0] not in _HARMLESS}):
+        return Finding("ok", "rights", held)
+    problem = f"None in the namespace {login.settings.namespace!r}. Check TURNWIRE_NAMESPACE."
+    return Finding("failed", "rights", f"{problem} {_PROVISION}")
+
+
+def check_rights(login: Login, config: Config, principal: str) -> Iterator[Finding]:
+    subject, expected = f"rights of {principal}", _expected(config, principal)
+    missing = expected - login.rights
+    surplus = {right for right in login.rights - expected if right[0] not in _HARMLESS}
+    if missing:
+        detail = f"It cannot {_in_words(missing)}: the topic or the right is missing."
+        yield Finding("failed", subject, f"{detail} {_PROVISION}")
+    if surplus:
+        yield Finding("failed", subject, f"It should not {_in_words(surplus)}. {_PROVISION}")
+    if not missing and not surplus:
+        yield Finding("ok", subject, "exactly those of the configuration")
+
+
+def check_topics(logins: dict[str, Login], config: Config) -> Iterator[Finding]:
+    counts = {name: n for login in logins.values() for name, n in login.partitions.items()}
+    problems = [
+        partitions_problem(topic, counts[topic.name])
+        for topic in layout.topics(config)
+        if counts.get(topic.name, topic.partitions) != topic.partitions
+    ]
+    if (generator := logins.get(GENERATOR)) and (state := config.names.state) in counts:
+        try:
+            policy = generator.cluster.topic_settings([state])[state]["cleanup.policy"]
+        except SetupError as error:
+            problems.append(f"{error} {_PROVISION}")
+        else:
+            if policy != "compact":
+                problems.append(f"{state} has cleanup.policy={policy}, not compact. {_PROVISION}")
+    yield from (Finding("failed", "topics", problem) for problem in problems)
+    if counts and not problems:
+        yield Finding("ok", "topics", f"{len(counts)} have the right number of partitions")
+
+
+def _expected(config: Config, principal: str) -> set[tuple[str, str]]:
+    rights = layout.rights_of(config, principal)
+    return {(right.operation, right.name) for right in rights if right.resource == "TOPIC"}
+
+
+def _in_words(rights: set[tuple[str, str]]) -> str:
+    words = [f"{operation.lower().replace('_', ' ')} {topic}" for operation, topic in rights]
+    more = f" and {len(words) - 8} more" if len(words) > 8 else ""
+    return ", ".join(sorted(words)[:8]) + more
