@@ -11,6 +11,10 @@ class ToolError(Exception):
     """Raised by a tool to tell the model what went wrong. The call is not retried."""
 
 
+class OutcomeUnknownError(ToolError):
+    """Raised by a tool that cannot tell whether its side effect happened, as after a lost reply."""
+
+
 class TurnError(Exception):
     """A turn failed or was cancelled, or a request was rejected."""
 

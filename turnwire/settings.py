@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 from aiokafka.abc import AbstractTokenProvider
 from dotenv import dotenv_values
 from pydantic import FilePath, SecretStr, ValidationError, model_validator
-from pydantic_core import PydanticUndefined
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from turnwire.errors import SetupError
@@ -32,9 +31,10 @@ class Environment(BaseSettings):
                 return cls()
             with Path(env_file).open(encoding="utf-8-sig") as file:
                 values = dotenv_values(stream=file, interpolate=False)
-            unset = {name: field.default for name, field in cls.model_fields.items()}
+            fields = cls.model_fields.items()
+            defaults = {name: field.default for name, field in fields if not field.is_required()}
             given = {name.removeprefix("TURNWIRE_").lower(): v for name, v in values.items() if v}
-            return cls(**{k: v for k, v in unset.items() if v is not PydanticUndefined} | given)
+            return cls.model_validate(defaults | given)
         except OSError as error:
             raise SetupError(f"{env_file}: {error.strerror}") from None
         except ValidationError as error:

@@ -12,7 +12,12 @@ JsonObject = dict[str, Any]
 class Record(BaseModel):
     """An immutable value that is written as one UTF-8 JSON object."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+        json_schema_serialization_defaults_required=True,
+    )
 
     def encode(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self)

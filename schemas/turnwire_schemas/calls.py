@@ -38,7 +38,7 @@ class ToolSpec(Record):
 
 
 class Catalog(Versioned):
-    """An executor's tools, on `<ns>.catalog.<executor>`, keyed by `snapshot`. The last one counts."""
+    """An executor's tools, on `<ns>.catalog.<executor>`, keyed by `snapshot`. The last counts."""
 
     type: Literal["catalog"] = "catalog"
     tools: list[ToolSpec]
@@ -110,3 +110,5 @@ class Claim(Versioned):
     call_offset: int
     """The call's offset, on the partition of the same number."""
     nonce: str
+    done: bool = False
+    """The claim's holder has published the result."""

@@ -119,6 +119,8 @@ class ToolCalled(ConversationEvent):
     executor: str
     decided_by: str | None = None
     """The `by` of its approval."""
+    decision_id: str | None = None
+    """The `request_id` of its approval."""
 
 
 class ToolOutcome(ConversationEvent):
@@ -137,6 +139,8 @@ class ToolFinished(ToolOutcome):
     type: Literal["tool.finished"] = "tool.finished"
     decided_by: str | None = None
     """The `by` of its approval or rejection."""
+    decision_id: str | None = None
+    """The `request_id` of its approval or rejection."""
 
 
 class ToolLateResult(ToolOutcome):

@@ -121,6 +121,8 @@ class Approval(Record):
     by: Id | None = None
     reason: str | None = Field(default=None, max_length=10_000)
     """Why it was rejected. The model reads this."""
+    request_id: Id | None = None
+    """Comes back as `decision_id` if this decision is the one that counts."""
 
 
 class Cancel(Record):

@@ -1,0 +1,6 @@
+"""For tests and benchmarks: a scripted model, and a whole system that runs on it."""
+
+from turnwire_ops.testing.model import Call, ScriptedModel, call
+from turnwire_ops.testing.system import System, Turn
+
+__all__ = ["Call", "ScriptedModel", "System", "Turn", "call"]

@@ -1,0 +1,38 @@
+"""The FastStream broker, with defaults that lose nothing."""
+
+from faststream.kafka import KafkaBroker
+from faststream.security import (
+    BaseSecurity,
+    SASLOAuthBearer,
+    SASLPlaintext,
+    SASLScram256,
+    SASLScram512,
+)
+
+from turnwire import kafka
+from turnwire.settings import KafkaSettings
+
+_WITH_PASSWORD = {
+    "SCRAM-SHA-256": SASLScram256,
+    "SCRAM-SHA-512": SASLScram512,
+    "PLAIN": SASLPlaintext,
+}
+
+
+def make_broker(settings: KafkaSettings) -> KafkaBroker:
+    connection = settings.connection()
+    tls = {"ssl_context": connection["ssl_context"], "use_ssl": settings.uses_tls}
+    security = BaseSecurity(**tls)
+    if settings.kafka_token_file:
+        security = SASLOAuthBearer(**tls)
+    elif settings.kafka_username:
+        with_password = _WITH_PASSWORD[settings.kafka_mechanism]
+        security = with_password(settings.kafka_username, connection["sasl_plain_password"], **tls)
+    return KafkaBroker(
+        settings.servers,
+        security=security,
+        sasl_oauth_token_provider=connection["sasl_oauth_token_provider"],
+        allow_auto_create_topics=False,
+        logger=None,
+        **kafka.WRITING,
+    )

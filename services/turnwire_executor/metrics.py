@@ -1,0 +1,10 @@
+"""The executor's Prometheus metrics."""
+
+from prometheus_client import Gauge, Histogram
+
+from turnwire.metrics import SECONDS
+
+RUN_SECONDS = Histogram(
+    "turnwire_tool_seconds", "Runs of a tool, with retries", ["tool", "status"], buckets=SECONDS
+)
+OPEN_CALLS = Gauge("turnwire_executor_open_calls", "Calls read and not yet finished")

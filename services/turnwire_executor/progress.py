@@ -1,0 +1,48 @@
+"""How far a partition of calls has been served. It is stored as the group's committed offset."""
+
+from dataclasses import dataclass
+
+from aiokafka.structs import OffsetAndMetadata
+
+_MOST_LISTED = 400
+"""Brokers allow 4096 characters of metadata."""
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """Its parts are committed as one, so even a stale commit by a replaced replica is coherent."""
+
+    end: int = 0
+    unfinished: frozenset[int] = frozenset()
+    """Every other call before `end` is finished."""
+    claims_from: int = 0
+    """No call that is not finished has a claim before this offset of the claims topic."""
+
+    @classmethod
+    def of(cls, end: int, unfinished: set[int]) -> "Progress":
+        """Past what the metadata can list, later calls count as unfinished too."""
+        listed = sorted(unfinished)
+        end = listed[_MOST_LISTED] if len(listed) > _MOST_LISTED else end
+        return cls(end, frozenset(listed[:_MOST_LISTED]))
+
+    @classmethod
+    def from_commit(cls, commit: OffsetAndMetadata) -> "Progress":
+        """An offset that a tool has reset has no metadata, so every claim is read."""
+        start = max(0, commit.offset)
+        version, *numbers = (commit.metadata or "none").split()
+        if version != "v1":
+            return cls(start)
+        claims_from, length, *distances = map(int, numbers)
+        return cls(start + length, frozenset(start + d for d in distances), claims_from)
+
+    @property
+    def start(self) -> int:
+        return min(self.unfinished, default=self.end)
+
+    def is_finished(self, offset: int) -> bool:
+        return offset < self.end and offset not in self.unfinished
+
+    def to_commit(self) -> OffsetAndMetadata:
+        start = self.start
+        numbers = [self.claims_from, self.end - start, *(n - start for n in self.unfinished)]
+        return OffsetAndMetadata(start, " ".join(["v1", *map(str, numbers)]))

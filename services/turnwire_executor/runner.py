@@ -1,0 +1,140 @@
+"""Runs one tool: checks the call again, retries what may be retried, and words the result."""
+
+import asyncio
+import contextvars
+import inspect
+import json
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import structlog
+from opentelemetry import trace
+from opentelemetry.trace import StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from pydantic_core import to_json
+
+from turnwire.errors import OutcomeUnknownError, ToolError
+from turnwire.masking import Mask
+from turnwire.signatures import ToolContext
+from turnwire.tools import Tool
+from turnwire.tracing import Tracing
+from turnwire_executor import metrics
+from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Result, Status
+
+log = structlog.get_logger()
+
+_BACKOFFS_S = (0.2, 1.0)
+"""Before the second and the third attempt."""
+_propagator = TraceContextTextMapPropagator()
+
+
+def result_of(call: Call, status: Status, content: str) -> Result:
+    result = Result(call_id=call.call_id, reply_to=call.reply_to, status=status, content=content)
+    return result.cut_to(call.max_result_bytes)
+
+
+class Runner:
+    def __init__(self, tool: Tool[..., Any], resources: Any, mask: Mask, tracing: Tracing) -> None:
+        self.spec = tool.spec
+        self.is_async = inspect.iscoroutinefunction(tool.function)
+        self.slots = asyncio.Semaphore(tool.max_concurrency)
+        self._tool = tool
+        self._resources = resources
+        self._mask = mask
+        self._tracing = tracing
+        self._tracer = tracing.provider.get_tracer("turnwire")
+        # `slots` is the limit. The spare threads stand in for those that were given up as hung.
+        self._threads = ThreadPoolExecutor(16 * tool.max_concurrency, tool.spec.name)
+
+    async def run(self, call: Call, traceparent: str, may_retry: Callable[[], bool]) -> Result:
+        started = time.perf_counter()
+        with self._span(call, traceparent) as span:
+            status, content = await self._check_and_run(call, traceparent, may_retry)
+            content = self._mask(content).encode(errors="replace").decode()
+            result = result_of(call, status, content)
+            if status != "ok":
+                span.set_attribute("error.type", status)
+                span.set_status(StatusCode.ERROR)
+            if self._tracing.captures_content:
+                span.set_attribute("gen_ai.tool.call.arguments", json.dumps(call.arguments))
+                span.set_attribute("gen_ai.tool.call.result", result.content)
+        metrics.RUN_SECONDS.labels(call.tool, status).observe(time.perf_counter() - started)
+        return result
+
+    async def _check_and_run(
+        self, call: Call, traceparent: str, may_retry: Callable[[], bool]
+    ) -> tuple[Status, str]:
+        if self.spec.needs_approval and not call.approved:
+            return "rejected", "This tool needs approval, which the call lacks. It did not run."
+        ctx = ToolContext(
+            call.call_id,
+            call.reply_to.conversation_id,
+            call.reply_to.client,
+            call.context,
+            self._resources,
+        )
+        try:
+            if problem := self._tool.validator.problem(call.arguments):
+                raise ValueError(problem)
+            arguments = self._tool.bind(call.arguments, ctx)
+        except Exception as error:  # A tool's own pydantic validators can raise anything.
+            return "invalid", f"Invalid arguments for {call.tool}: {error}"
+        backoffs = list(_BACKOFFS_S)
+        while True:
+            try:
+                return "ok", _as_text(await self._invoke(arguments))
+            except OutcomeUnknownError as error:
+                return "outcome_unknown", f"{error} {OUTCOME_UNKNOWN}"
+            except ToolError as error:
+                return "error", str(error)
+            except (Exception, SystemExit) as error:
+                log.exception("A tool raised", tool=call.tool, traceparent=traceparent)
+                trace.get_current_span().record_exception(error)
+            if backoffs and may_retry():
+                await asyncio.sleep(backoffs.pop(0))
+                if may_retry():
+                    continue
+            return "error", "The tool failed with an internal error."
+
+    async def _invoke(self, arguments: dict[str, Any]) -> Any:
+        work = partial(self._tool.function, **arguments)
+        if self.is_async:
+            return await work()
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        value = await loop.run_in_executor(self._threads, context.run, _in_thread, work)
+        # A plain decorator around an async function looks like a plain function.
+        return await value if inspect.isawaitable(value) else value
+
+    @contextmanager
+    def _span(self, call: Call, traceparent: str) -> Iterator[trace.Span]:
+        if not self._tracing.is_on:
+            yield trace.INVALID_SPAN
+            return
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": call.tool,
+            "gen_ai.tool.call.id": call.call_id,
+            "gen_ai.tool.type": "function",
+            "gen_ai.conversation.id": call.reply_to.conversation_id,
+        }
+        parent = _propagator.extract({"traceparent": traceparent})
+        name = f"execute_tool {call.tool}"
+        with self._tracer.start_as_current_span(name, parent, attributes=attributes) as span:
+            yield span
+
+
+def _in_thread(work: Callable[[], Any]) -> Any:
+    try:
+        return work()
+    except StopIteration as error:  # A future cannot hold this one, and would never finish.
+        raise RuntimeError("The tool raised StopIteration") from error
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return to_json(value, bytes_mode="base64", inf_nan_mode="strings", fallback=str).decode()

@@ -1,0 +1,215 @@
+"""Builds an executor, and shares the partitions of its calls with its other replicas."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+import structlog
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import KafkaError
+from aiokafka.structs import OffsetAndMetadata
+from faststream import AckPolicy
+
+from turnwire import kafka
+from turnwire.errors import SetupError
+from turnwire.kafka import Cluster
+from turnwire.masking import Mask
+from turnwire.settings import ServiceSettings
+from turnwire.tracing import Tracing
+from turnwire_executor import metrics
+from turnwire_executor.broker import make_broker
+from turnwire_executor.claims import Claims
+from turnwire_executor.lane import Lane
+from turnwire_executor.progress import Progress
+from turnwire_executor.publisher import Publisher
+from turnwire_executor.runner import Runner
+from turnwire_executor.toolbox import Toolbox
+from turnwire_schemas.calls import Catalog
+from turnwire_schemas.names import executor_principal
+
+log = structlog.get_logger()
+
+_COMMIT_EVERY_S = 0.5
+_HAND_OVER_S = 2
+_DRAIN_S = 20
+
+
+class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(
+        self, name: str, cluster: Cluster, instance: str | None, runners: dict[str, Runner]
+    ) -> None:
+        names = cluster.settings.names
+        self._cluster = cluster
+        self._runners = runners
+        self._claims_topic = names.claims(name)
+        self._group = f"{names.prefix(executor_principal(name))}workers"
+        self._broker = make_broker(cluster.settings)
+        self._publisher = Publisher(self._broker, names, name)
+        # It has no handler: FastStream's acknowledgement would commit past calls that still run.
+        self._subscriber = self._broker.subscriber(
+            names.calls(name),
+            group_id=self._group,
+            group_instance_id=instance,
+            listener=self,
+            ack_policy=AckPolicy.MANUAL,
+            **kafka.READING,
+            **kafka.MEMBERSHIP,
+        )
+        self._tasks = asyncio.TaskGroup()
+        self._lanes: dict[TopicPartition, Lane] = {}
+        self._lane_tasks: set[asyncio.Task[None]] = set()
+        self._assigned: set[TopicPartition] | None = None
+        self._opening: asyncio.Task[None] | None = None
+        self._committed: dict[TopicPartition, OffsetAndMetadata] = {}
+        self._is_leaving = False
+        metrics.OPEN_CALLS.set_function(lambda: sum(map(len, self._lanes.values())))
+
+    @property
+    def is_ready(self) -> bool:
+        return self._assigned == self._lanes.keys()
+
+    @property
+    def _consumer(self) -> AIOKafkaConsumer:
+        return self._subscriber.consumer
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        async with self._tasks:
+            await self._broker.connect()
+            await self._publisher.catalog(Catalog(tools=[r.spec for r in self._runners.values()]))
+            await self._broker.start()
+            loops = [
+                self._tasks.create_task(loop) for loop in (self._poll(), self._keep_progress())
+            ]
+            await stopping.wait()
+            await self._drain(loops)
+        await asyncio.wait([asyncio.create_task(self._broker.stop())], timeout=2)
+
+    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        self._assigned = None
+        if self._opening:
+            self._opening.cancel()
+        for lane in self._lanes.values():
+            lane.lose_touch()
+        await self._commit()
+
+    async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        log.info("Assigned", partitions=sorted(partition for _, partition in assigned))
+        self._assigned, self._committed = assigned, {}
+        for partition in self._lanes.keys() - assigned:
+            self._lanes.pop(partition).close()
+        for partition, lane in self._lanes.items():
+            self._consumer.seek(partition, lane.position)
+        if new := assigned - self._lanes.keys():
+            self._consumer.pause(*new)
+            if not self._is_leaving:
+                self._opening = self._tasks.create_task(self._open_lanes(new))
+
+    async def _open_lanes(self, partitions: set[TopicPartition]) -> None:
+        commits = await self._read_commits(partitions)
+        for partition in partitions if not self._is_leaving else ():
+            progress = Progress.from_commit(commits[partition])
+            claims = Claims(
+                self._cluster.settings,
+                TopicPartition(self._claims_topic, partition.partition),
+                self._publisher,
+                progress.claims_from,
+            )
+            lane = Lane(progress, self._runners, claims, self._publisher)
+            task = self._tasks.create_task(lane.run())
+            self._lane_tasks.add(task)
+            task.add_done_callback(self._lane_tasks.discard)
+            self._lanes[partition] = lane
+            self._consumer.seek(partition, lane.position)
+            self._consumer.resume(partition)
+
+    async def _read_commits(
+        self, partitions: set[TopicPartition]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
+        """The consumer's own `committed` leaves out the metadata."""
+        while True:
+            try:
+                commits: dict[TopicPartition, OffsetAndMetadata]
+                commits = await self._cluster.admin.list_consumer_group_offsets(
+                    self._group, partitions=list(partitions)
+                )
+                if commits.keys() == partitions:  # It is empty while the coordinator loads.
+                    return commits
+            except KafkaError as error:
+                log.warning("Cannot read the group's offsets yet", cause=str(error))
+            await asyncio.sleep(0.2)
+
+    async def _poll(self) -> None:
+        while True:
+            batches = await self._consumer.getmany(timeout_ms=60_000)
+            for partition, records in batches.items():
+                if (lane := self._lanes.get(partition)) is not None:
+                    for record in records:
+                        lane.absorb(record)
+                    await self._note_position(partition, lane)
+
+    async def _note_position(self, partition: TopicPartition, lane: Lane) -> None:
+        if self._assigned and (end := self._consumer.last_stable_offset(partition)) is not None:
+            lane.reach(await self._consumer.position(partition), end)
+
+    async def _keep_progress(self) -> None:
+        while True:
+            await asyncio.sleep(_COMMIT_EVERY_S)
+            for partition, lane in list(self._lanes.items()):
+                await self._note_position(partition, lane)
+            if self._assigned:
+                await self._commit()
+
+    async def _commit(self) -> None:
+        commits = {
+            partition: lane.progress().to_commit() for partition, lane in self._lanes.items()
+        }
+        if commits == self._committed:
+            return
+        try:
+            await asyncio.wait_for(self._consumer.commit(commits), 2)
+        except (KafkaError, TimeoutError) as error:
+            log.info("Progress was not committed", cause=type(error).__name__)
+        else:
+            self._committed = commits
+
+    async def _drain(self, loops: list[asyncio.Task[None]]) -> None:
+        """Finish the calls that have begun. The partitions do not wait for slow ones."""
+        self._is_leaving = True
+        for lane in self._lanes.values():
+            lane.close()
+        await self._wait_for_lanes(_HAND_OVER_S)
+        await self._commit()
+        for task in filter(None, (*loops, self._opening)):
+            task.cancel()
+        await asyncio.wait([asyncio.create_task(self._subscriber.stop())], timeout=2)
+        await self._wait_for_lanes(_DRAIN_S)
+        for task in self._lane_tasks:
+            task.cancel()
+
+    async def _wait_for_lanes(self, timeout_s: float) -> None:
+        if self._lane_tasks:
+            await asyncio.wait(self._lane_tasks, timeout=timeout_s)
+
+
+@asynccontextmanager
+async def wire(
+    name: str,
+    toolbox: AbstractAsyncContextManager[Toolbox],
+    mask: Mask,
+    cluster: Cluster,
+    settings: ServiceSettings,
+    tracing: Tracing,
+) -> AsyncIterator[Executor]:
+    names = cluster.settings.names
+    calls, claims = names.calls(name), names.claims(name)
+    counts = await cluster.partition_counts(
+        [calls, claims, names.results(name), names.catalog(name)]
+    )
+    if counts[calls] != counts[claims]:
+        raise SetupError(
+            f"{calls} has {counts[calls]} partitions and {claims} has {counts[claims]}. "
+            "A call's claim goes to the partition of the same number, so they must be equal."
+        )
+    async with toolbox as opened:
+        runners = {t.spec.name: Runner(t, opened.resources, mask, tracing) for t in opened.tools}
+        yield Executor(name, cluster, settings.instance, runners)

@@ -1,0 +1,239 @@
+"""The life of a call.
+
+A call is refused, or waits for approval, or is dispatched; whichever way, it is finished exactly
+once, which gives it a `tool.finished` event and a result in the history. Only `_dispatch` reaches
+an executor, and only with arguments that were just checked.
+"""
+
+import hashlib
+
+import msgspec
+from msgspec.structs import replace
+
+from turnwire_generator.conversation import offering
+from turnwire_generator.conversation.commands import Dispatch, NoteApprovalWait, Remember
+from turnwire_generator.conversation.inputs import ResultArrived
+from turnwire_generator.conversation.state import Doubt, OpenCall, Ticket
+from turnwire_generator.conversation.toolset import GrantedTool
+from turnwire_generator.conversation.transition import Transition, moment
+from turnwire_generator.prompt import ToolCall, ToolMessage
+from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, ReplyTo, Status, Withdrawal
+from turnwire_schemas.events import ApprovalRequested, ToolCalled, ToolFinished, ToolLateResult
+from turnwire_schemas.requests import Approval
+
+_RESULT_GRACE_S = 2
+"""A live executor reports a timeout itself, and knows better whether the call had started."""
+
+
+def fingerprint(tool: str, arguments: object) -> str:
+    canonical = msgspec.json.encode((tool, arguments), order="sorted")
+    return hashlib.blake2b(canonical, digest_size=8).hexdigest()
+
+
+def open_all(t: Transition, calls: tuple[ToolCall, ...]) -> tuple[OpenCall, ...]:
+    """Keep a place for each result, so that they stand in the order of their calls."""
+    opened = tuple([OpenCall(call.id, call.name, call.arguments, t.reserve()) for call in calls])
+    t.update_turn(waiting_for="calls", calls=opened)
+    return opened
+
+
+def admit(t: Transition, call: OpenCall) -> None:
+    if call.tool == offering.SEARCH.name and offering.can_search(t):
+        finish(t, call, "ok", offering.search(t, " ".join(map(str, call.arguments.values()))))
+    elif problem := t.toolset.problem(call.tool, call.arguments, t.turn.context):
+        finish(t, call, "invalid", problem)
+    elif (tool := t.toolset.tools[call.tool]).needs_approval or _is_in_doubt(t, call):
+        _ask(t, call)
+    else:
+        _dispatch(t, call, tool, approved=False)
+
+
+def on_approval(t: Transition, ticket: Ticket, approval: Approval) -> None:
+    call = _find(t, approval.call_id)
+    if call is None or not call.awaits_approval:
+        t.reject(ticket, "The call is not waiting for approval.", approval.call_id)
+        return
+    call = replace(call, decided_by=approval.by, decision_id=ticket.request_id)
+    if approval.decision == "reject":
+        reason = f" Their reason: {approval.reason}" if approval.reason else ""
+        finish(t, call, "rejected", f"A person rejected this call, so it did not run.{reason}")
+        return
+    if approval.arguments is not None and approval.arguments != call.arguments:
+        call = replace(call, arguments=approval.arguments, edited=True)
+    # The executor may have been upgraded during the wait, so the turn's snapshot will not do.
+    catalogs, agent = t.world.catalogs, t.turn.ticket.agent
+    toolset = catalogs.toolset(agent, catalogs.latest(agent), None)
+    problem = toolset.problem(call.tool, call.arguments, t.turn.context)
+    if problem is None:
+        t.commands.append(NoteApprovalWait(call, t.turn.ticket))
+        _dispatch(t, call, toolset.tools[call.tool], approved=True)
+    elif call.edited:
+        t.reject(ticket, f"The call still waits for approval. {problem}", call.id)
+    else:
+        t.update_turn(snapshots=catalogs.latest(agent))
+        finish(t, call, "invalid", f"The tool changed while the call waited. {problem}")
+
+
+def on_result(t: Transition, arrived: ResultArrived) -> None:
+    result = arrived.result.cut_to(t.world.config.executors[arrived.executor].max_result_bytes)
+    call = _find(t, result.call_id)
+    if call is not None and call.executor == arrived.executor:
+        finish(t, call, result.status, result.content, result.original_bytes)
+        return
+    doubts = t.conversation.doubts
+    for doubt in doubts:
+        is_its_result = (doubt.call_id, doubt.executor) == (result.call_id, arrived.executor)
+        if is_its_result and not doubt.answered and result.status != "outcome_unknown":
+            t.update(doubts=tuple(replace(d, answered=True) if d is doubt else d for d in doubts))
+            outcome = _outcome(result.status, result.content, result.original_bytes)
+            t.publish(
+                ToolLateResult, doubt.ticket, call_id=doubt.call_id, tool=doubt.tool, **outcome
+            )
+
+
+def expire_due(t: Transition, until: float) -> None:
+    for call in t.turn.calls:
+        if call.expires_at > until:
+            continue
+        if not call.awaits_approval:
+            _withdraw(t, call, "timeout", "The tool did not answer in time.")
+        else:
+            finish(t, call, "expired", "No one approved this call in time, so it did not run.")
+
+
+def abandon_all(t: Transition, reason: str) -> None:
+    for call in t.turn.calls:
+        if call.executor:
+            _withdraw(t, call, "cancelled", reason)
+        else:
+            finish(t, call, "cancelled", f"{reason} This call did not run.")
+
+
+def finish(
+    t: Transition, call: OpenCall, status: Status, content: str, original_bytes: int | None = None
+) -> None:
+    ticket = t.turn.ticket
+    t.update_turn(calls=tuple([other for other in t.turn.calls if other.id != call.id]))
+    if call.awaits_approval:
+        t.commands.append(NoteApprovalWait(call, ticket))
+    if status == "outcome_unknown":
+        mark = fingerprint(call.tool, call.arguments)
+        doubt = Doubt(call.id, call.tool, call.executor, mark, ticket)
+        t.update(doubts=(*t.conversation.doubts, doubt))
+    outcome = _outcome(status, content, original_bytes)
+    t.publish(
+        ToolFinished,
+        ticket,
+        call_id=call.id,
+        tool=call.tool,
+        decided_by=call.decided_by,
+        decision_id=call.decision_id,
+        **outcome,
+    )
+    if original_bytes is not None:
+        content += f"\n[Cut off here. The whole result had {original_bytes} bytes.]"
+    if call.edited:
+        arguments = msgspec.json.encode(call.arguments).decode()
+        content = f"[A person changed the arguments to {arguments}.]\n{content}"
+    result = ToolMessage(content, call.id, call.tool, failed=status != "ok")
+    t.commands.append(Remember(call.index, result))
+
+
+def _outcome(status: Status, content: str, original_bytes: int | None) -> dict[str, object]:
+    return {
+        "status": status,
+        "content": content,
+        "truncated": original_bytes is not None,
+        "original_bytes": original_bytes or len(content.encode()),
+    }
+
+
+def _find(t: Transition, call_id: str) -> OpenCall | None:
+    for call in t.turn.calls if t.conversation.turn else ():
+        if call.id == call_id:
+            return call
+    return None
+
+
+def _is_in_doubt(t: Transition, call: OpenCall) -> bool:
+    """Within its turn, any call of the same tool counts as a repeat: models reword arguments."""
+    return any(
+        doubt.tool == call.tool
+        and (
+            doubt.ticket.request_id == t.turn.ticket.request_id
+            or doubt.fingerprint == fingerprint(call.tool, call.arguments)
+        )
+        for doubt in t.conversation.doubts
+    )
+
+
+def _ask(t: Transition, call: OpenCall) -> None:
+    expires_at = t.now + t.agent.approval_timeout_s
+    call = replace(call, awaits_approval=True, since=t.now, expires_at=expires_at)
+    _wait_for(t, call)
+    t.publish(
+        ApprovalRequested,
+        t.turn.ticket,
+        call_id=call.id,
+        tool=call.tool,
+        arguments=call.arguments,
+        expires_at=moment(min(expires_at, t.turn.ticket.deadline or expires_at)),
+    )
+
+
+def _dispatch(t: Transition, call: OpenCall, tool: GrantedTool, *, approved: bool) -> None:
+    ticket, expires_at = t.turn.ticket, t.now + tool.spec.timeout_s
+    _wait_for(
+        t,
+        replace(
+            call,
+            executor=tool.executor,
+            effect=tool.spec.effect,
+            awaits_approval=False,
+            since=t.now,
+            expires_at=expires_at + _RESULT_GRACE_S,
+        ),
+    )
+    record = Call(
+        call_id=call.id,
+        tool=call.tool,
+        arguments=call.arguments,
+        context=tool.share_of(t.turn.context or {}),
+        effect=tool.spec.effect,
+        approved=approved,
+        expires_at=moment(min(expires_at, ticket.deadline or expires_at)),
+        max_result_bytes=tool.grant.max_result_bytes,
+        reply_to=ReplyTo(
+            client=t.address.client,
+            conversation_id=t.address.conversation_id,
+            partition=t.world.partition,
+        ),
+    )
+    t.commands.append(Dispatch(tool.executor, record, ticket))
+    t.publish(
+        ToolCalled,
+        ticket,
+        call_id=call.id,
+        tool=call.tool,
+        arguments=call.arguments,
+        executor=tool.executor,
+        decided_by=call.decided_by,
+        decision_id=call.decision_id,
+    )
+
+
+def _wait_for(t: Transition, call: OpenCall) -> None:
+    """The agent's default deadline yields to a person, and to a tool with a longer timeout."""
+    give_up_at = t.turn.give_up_at
+    if call.awaits_approval or (give_up_at and give_up_at < call.expires_at):
+        give_up_at = None
+    calls = tuple([call if other.id == call.id else other for other in t.turn.calls])
+    t.update_turn(calls=calls, give_up_at=give_up_at)
+
+
+def _withdraw(t: Transition, call: OpenCall, status: Status, reason: str) -> None:
+    t.commands.append(Dispatch(call.executor, Withdrawal(call_id=call.id), t.turn.ticket))
+    if call.effect == "read_only":
+        finish(t, call, status, reason)
+    else:
+        finish(t, call, "outcome_unknown", f"{reason} {OUTCOME_UNKNOWN}")

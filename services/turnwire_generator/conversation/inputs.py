@@ -1,0 +1,96 @@
+"""Everything that can happen to a conversation. Any of it may come twice, or late."""
+
+from typing import Literal
+
+from turnwire_generator.conversation.state import Ticket
+from turnwire_generator.prompt import Answer, Value
+from turnwire_schemas.base import Record
+from turnwire_schemas.calls import Result
+from turnwire_schemas.events import Error
+from turnwire_schemas.requests import Message, Request
+
+
+class Refusal(Record):
+    """Stands for a request that names its conversation but is invalid or too large."""
+
+    type: Literal["refusal"] = "refusal"
+    error: Error
+    is_message: bool
+
+
+class RequestArrived(Value, frozen=True):
+    ticket: Ticket
+    request: Request | Refusal
+
+    def refused(self, error: Error) -> "RequestArrived":
+        refusal = Refusal(error=error, is_message=isinstance(self.request, Message))
+        return RequestArrived(self.ticket, refusal)
+
+
+class ResultArrived(Value, frozen=True):
+    executor: str
+    """Whose topic it came from."""
+    result: Result
+
+
+class SlotGranted(Value, frozen=True):
+    """The model has room for the call that `AskModel` asked for."""
+
+
+class ModelInput(Value, frozen=True):
+    request_id: str
+    step: int
+
+
+class ModelAnswered(ModelInput, frozen=True):
+    attempt: str
+    """Unique everywhere. Call ids are made from it."""
+    started_at: float
+    answer: Answer
+
+
+class ModelFaulted(ModelInput, frozen=True):
+    """An attempt failed, and another will follow."""
+
+    cause: str
+
+
+class ModelFailed(ModelInput, frozen=True):
+    error: Error
+
+
+class TimePassed(Value, frozen=True):
+    """`Conversation.due_at` has come."""
+
+    until: float
+    """Before a record from Kafka this is the record's time, so what was sent in time counts."""
+
+
+class Resumed(Value, frozen=True):
+    """The partition was restored, or an executor announced its tools."""
+
+
+class Outlived(Value, frozen=True):
+    """The conversation has been idle for its time to live."""
+
+    ticket: Ticket
+
+
+class Broke(Value, frozen=True):
+    """What the last input led to could not be carried out."""
+
+    error: Error
+
+
+Input = (
+    RequestArrived
+    | ResultArrived
+    | SlotGranted
+    | ModelAnswered
+    | ModelFaulted
+    | ModelFailed
+    | TimePassed
+    | Resumed
+    | Outlived
+    | Broke
+)

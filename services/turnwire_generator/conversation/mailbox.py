@@ -1,0 +1,138 @@
+"""What a request does on arrival. Messages and appends take effect strictly in their order."""
+
+from typing import assert_never
+
+from turnwire_generator.conversation import calls, turns
+from turnwire_generator.conversation.commands import Forget, MarkSeen, Shelve
+from turnwire_generator.conversation.inputs import Refusal, RequestArrived
+from turnwire_generator.conversation.state import Conversation, Queued, Ticket
+from turnwire_generator.conversation.transition import Transition
+from turnwire_schemas.events import (
+    ConversationAppended,
+    ConversationErased,
+    Error,
+    ErrorCode,
+    RequestRepeated,
+    TurnCancelled,
+    TurnFailed,
+)
+from turnwire_schemas.requests import Append, Approval, Cancel, Erase, Message
+
+_TOO_LATE = Error.of(ErrorCode.DEADLINE_EXCEEDED, "The deadline passed before the turn began.")
+
+
+def on_request(t: Transition, arrival: RequestArrived) -> None:
+    ticket, request = arrival.ticket, arrival.request
+    match request:
+        case Message() | Append():
+            if not _answer_repeat(t, ticket):
+                _accept(t, arrival, request)
+        case Refusal():
+            if not (request.is_message and _answer_repeat(t, ticket)):
+                _refuse(t, ticket, request.error, is_message=request.is_message)
+        case Approval():
+            calls.on_approval(t, ticket, request)
+        case Cancel():
+            _cancel(t, ticket, request.request_id)
+        case Erase():
+            erase(t, ticket)
+        case _:
+            assert_never(request)
+
+
+def start_next(t: Transition) -> None:
+    queued = t.conversation.queue[0]
+    t.update(queue=t.conversation.queue[1:])
+    request = t.world.archive.shelved(t.address, queued.number).request
+    assert isinstance(request, Message | Append)
+    _start(t, queued.ticket, request)
+
+
+def expire_due(t: Transition, until: float) -> None:
+    late = [q for q in t.conversation.queue if q.ticket.deadline and q.ticket.deadline <= until]
+    for queued in _take(t, late):
+        turns.conclude(t, queued.ticket, TurnFailed, error=_TOO_LATE)
+
+
+def erase(t: Transition, ticket: Ticket) -> None:
+    _cancel_turns(t, "erased")
+    for queued in _take(t, list(t.conversation.queue)):
+        t.reject(queued.ticket, "The conversation was erased before this append was stored.")
+    t.commands.append(Forget())
+    t.conversation = Conversation(seq=t.conversation.seq)
+    t.publish(ConversationErased, ticket)
+
+
+def _answer_repeat(t: Transition, ticket: Ticket) -> bool:
+    turn, request_id = t.conversation.turn, ticket.request_id
+    queued = (queued.ticket.request_id for queued in t.conversation.queue)
+    if turn and (request_id == turn.ticket.request_id or request_id in queued):
+        t.publish(RequestRepeated, ticket, outcome=None, ended=False)
+    elif t.conversation.seq and (seen := t.world.archive.seen(t.address, request_id)):
+        t.publish(RequestRepeated, ticket, outcome=seen.outcome, ended=True)
+    else:
+        return False
+    return True
+
+
+def _accept(t: Transition, arrival: RequestArrived, request: Message | Append) -> None:
+    ticket, is_message = arrival.ticket, isinstance(request, Message)
+    when_busy = request.when_busy if isinstance(request, Message) else "queue"
+    if when_busy == "interrupt":
+        _cancel_turns(t, "interrupted")
+        while t.conversation.queue:  # Only appends are left, and they came first.
+            start_next(t)
+    queue = t.conversation.queue
+    if t.conversation.turn is None:
+        _start(t, ticket, request)
+    elif when_busy == "reject":
+        error = Error.of(ErrorCode.BUSY, "The conversation has an open turn.")
+        _refuse(t, ticket, error, is_message=is_message)
+    elif len(queue) >= t.world.config.generator.max_queued:
+        problem = f"{len(queue)} requests wait in this conversation, the most (`max_queued`)."
+        _refuse(t, ticket, Error.of(ErrorCode.OVERLOADED, problem), is_message=is_message)
+    else:
+        number = queue[-1].number + 1 if queue else 0
+        t.update(queue=(*queue, Queued(number, ticket, is_message)))
+        t.commands.append(Shelve(number, arrival))
+
+
+def _start(t: Transition, ticket: Ticket, request: Message | Append) -> None:
+    if isinstance(request, Append):
+        turns.remember_past(t, request.messages)
+        t.publish(ConversationAppended, ticket, messages=request.messages)
+        t.commands.append(MarkSeen(ticket.request_id, None))
+    elif ticket.deadline and ticket.deadline <= t.now:
+        turns.conclude(t, ticket, TurnFailed, error=_TOO_LATE)
+    else:
+        turns.begin(t, ticket, request)
+
+
+def _refuse(t: Transition, ticket: Ticket, error: Error, *, is_message: bool) -> None:
+    if is_message:
+        turns.conclude(t, ticket, TurnFailed, error=error)
+    else:
+        t.reject(ticket, error)
+
+
+def _cancel(t: Transition, ticket: Ticket, request_id: str | None) -> None:
+    turn, queue = t.conversation.turn, t.conversation.queue
+    if turn and request_id in (None, turn.ticket.request_id):
+        turns.end(t, TurnCancelled, reason="cancelled")
+    elif named := [q for q in queue if q.is_message and q.ticket.request_id == request_id]:
+        turns.conclude(t, _take(t, named)[0].ticket, TurnCancelled, reason="cancelled")
+    else:
+        t.reject(ticket, "There is no such running or queued turn to cancel.")
+
+
+def _cancel_turns(t: Transition, reason: str) -> None:
+    if t.conversation.turn:
+        turns.end(t, TurnCancelled, reason=reason)
+    for queued in _take(t, [queued for queued in t.conversation.queue if queued.is_message]):
+        turns.conclude(t, queued.ticket, TurnCancelled, reason=reason)
+
+
+def _take(t: Transition, taken: list[Queued]) -> list[Queued]:
+    if numbers := {queued.number for queued in taken}:
+        t.update(queue=tuple(q for q in t.conversation.queue if q.number not in numbers))
+    return taken

@@ -1,0 +1,122 @@
+"""What is remembered about a conversation.
+
+None of it grows with the history: messages, queued requests and seen request ids each have a key
+of their own, which the rules reach through `Archive`. Times are seconds since the epoch.
+Changing a field here changes the state format.
+"""
+
+from typing import Literal, NamedTuple
+
+from turnwire_generator.prompt import Tokens, Value
+from turnwire_schemas.base import JsonObject
+from turnwire_schemas.calls import Effect
+
+
+class Address(NamedTuple):
+    """Names a conversation. Its id alone does not: ids are scoped to their client."""
+
+    client: str
+    conversation_id: str
+
+
+class Ticket(Value, frozen=True):
+    """What follows a request from its arrival to its last event."""
+
+    request_id: str
+    received_at: float
+    traceparent: str
+    """Names the turn's own span."""
+    parent_span_id: str = ""
+    """The caller's span, if it sent one."""
+    agent: str = ""
+    deadline: float | None = None
+    """From the request's `deadline_s`."""
+
+
+class OpenCall(Value, frozen=True):
+    """A call that has no result yet."""
+
+    id: str
+    tool: str
+    arguments: JsonObject
+    index: int
+    """The place in the history that is kept for its result."""
+    executor: str = ""
+    effect: Effect = "read_only"
+    awaits_approval: bool = False
+    since: float = 0
+    """When approval was requested, or else when the call was dispatched."""
+    expires_at: float = 0
+    """When the approval, or else the result, is no longer waited for."""
+    decided_by: str | None = None
+    decision_id: str | None = None
+    edited: bool = False
+
+
+class Turn(Value, frozen=True):
+    ticket: Ticket
+    instructions: str | None = None
+    narrowed_to: tuple[str, ...] | None = None
+    context: JsonObject | None = None
+    stream: bool = False
+    response_schema: JsonObject | None = None
+
+    waiting_for: Literal["catalog", "model", "calls"] = "catalog"
+    give_up_at: float | None = None
+    """The limit that the configuration, rather than the request, puts on the present wait."""
+    snapshots: tuple[str, ...] = ()
+    """The catalog of each of the agent's executors when the turn began."""
+    offered: tuple[str, ...] | None = None
+    """The tools that the model sees, if there are too many to show all."""
+    step: int = 1
+    tokens: Tokens = Tokens()
+    calls: tuple[OpenCall, ...] = ()
+    fingerprints: tuple[str, ...] = ()
+    """Each distinct call of each earlier step."""
+    corrections: int = 0
+    """How many answers in a row could not be used."""
+    fault: str | None = None
+    """Why the model could not be reached last time."""
+
+
+class Queued(Value, frozen=True):
+    """A message or an append that waits behind the open turn. Its body is in the archive."""
+
+    number: int
+    ticket: Ticket
+    is_message: bool
+
+
+class Doubt(Value, frozen=True):
+    """A call that ended `outcome_unknown`."""
+
+    call_id: str
+    tool: str
+    executor: str
+    fingerprint: str
+    ticket: Ticket
+    answered: bool = False
+    """Its late result has been published."""
+
+
+class Conversation(Value, frozen=True):
+    seq: int = 0
+    """That of the last event."""
+    length: int = 0
+    """How many places of the history are taken."""
+    window_start: int = 0
+    """The first message that still fits the model's context."""
+    turn: Turn | None = None
+    queue: tuple[Queued, ...] = ()
+    """Empty unless there is a turn."""
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def due_at(self) -> float | None:
+        """When time alone will next change the conversation."""
+        if self.turn is None:
+            return None
+        times = [self.turn.ticket.deadline, self.turn.give_up_at]
+        times += [call.expires_at for call in self.turn.calls]
+        times += [queued.ticket.deadline for queued in self.queue]
+        return min(filter(None, times), default=None)

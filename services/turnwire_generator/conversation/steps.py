@@ -1,0 +1,163 @@
+"""One step of a turn: what the model is asked, and what its answer leads to."""
+
+import json
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from turnwire_generator.conversation import calls, offering, turns
+from turnwire_generator.conversation.commands import AskModel, CallModel
+from turnwire_generator.conversation.inputs import ModelAnswered
+from turnwire_generator.conversation.state import Turn
+from turnwire_generator.conversation.transition import Transition, moment
+from turnwire_generator.prompt import Answer, AssistantMessage, Correction, Prompt, Tokens
+from turnwire_schemas.base import JsonObject
+from turnwire_schemas.events import ErrorCode, StepFinished, TurnCompleted, Usage
+from turnwire_schemas.limits import json_problem
+from turnwire_schemas.validation import Validator
+
+_MAX_CORRECTIONS = 2
+_CODE_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+
+
+def ask(t: Transition) -> None:
+    t.commands.append(AskModel(t.agent.model, midway=t.turn.step > 1))
+
+
+def advance(t: Transition) -> None:
+    t.update_turn(waiting_for="model", step=t.turn.step + 1)
+    ask(t)
+
+
+def on_slot_granted(t: Transition) -> None:
+    agent = t.agent
+    if t.turn.ticket.deadline is None and t.turn.give_up_at is None:
+        t.update_turn(give_up_at=t.now + agent.deadline_s)
+    history = t.world.archive.messages(t.address, t.conversation.window_start)
+    tools = offering.offer(t, history)
+    turn = t.turn
+    instructions = [agent.instructions, turn.instructions, _describe(turn.response_schema)]
+    # A constrained model cannot call tools, so it is left free until it has missed the schema.
+    missed = turn.corrections and isinstance(history[-2], AssistantMessage)
+    prompt = Prompt(
+        instructions="\n\n".join(filter(None, instructions)),
+        tools=tools,
+        messages=history,
+        client=t.address.client,
+        conversation_id=t.address.conversation_id,
+        constrain_to=turn.response_schema if missed or not tools else None,
+        max_output_tokens=_tokens_left(t),
+    )
+    t.commands.append(CallModel(turn, prompt))
+
+
+def on_answer(t: Transition, answered: ModelAnswered) -> None:
+    answer = answered.answer
+    output, problem = _judge(t.turn, answer)
+    t.update(window_start=t.conversation.window_start + answer.omitted)
+    t.update_turn(waiting_for="calls", tokens=t.turn.tokens + answer.tokens, fault=None)
+    t.publish(
+        StepFinished,
+        t.turn.ticket,
+        step=t.turn.step,
+        started_at=moment(answered.started_at),
+        usage=_usage(answer.tokens),
+        content=answer.content,
+        problem=problem,
+        omitted_messages=t.conversation.window_start,
+    )
+    if problem:
+        _correct(t, answer, problem)
+    elif answer.calls:
+        _make_calls(t, answer, answered.attempt)
+    else:
+        t.remember(AssistantMessage(answer.content))
+        turns.end(
+            t,
+            TurnCompleted,
+            content=answer.content,
+            output=output,
+            usage=_usage(t.turn.tokens),
+            truncated=answer.finish_reason == "length",
+        )
+
+
+def _judge(turn: Turn, answer: Answer) -> tuple[Any, str | None]:
+    """Return the structured output, if there is one, or else why the answer cannot be used."""
+    if answer.problem or answer.calls:
+        return None, answer.problem
+    if not answer.content.strip():
+        return None, "The reply was empty."
+    if turn.response_schema is None:
+        return None, None
+    fenced = _CODE_FENCE.fullmatch(answer.content.strip())
+    try:
+        output = json.loads(fenced[1] if fenced else answer.content)
+    except (ValueError, RecursionError) as error:
+        return None, f"The reply is not JSON: {error}."
+    problem = json_problem(output) or Validator(turn.response_schema).problem(output)
+    return output, problem and f"The reply does not fit the JSON Schema: {problem}."
+
+
+def _correct(t: Transition, answer: Answer, problem: str) -> None:
+    if t.turn.corrections == _MAX_CORRECTIONS:
+        tries = _MAX_CORRECTIONS + 1
+        message = f"The model's answer could not be used, {tries} times in a row. {problem}"
+        turns.fail(t, ErrorCode.BAD_MODEL_OUTPUT, message)
+    elif limit := _limit_reached(t):
+        turns.fail(t, *limit)
+    else:
+        if answer.content and not answer.problem:
+            t.remember(AssistantMessage(answer.content))
+        t.remember(Correction(f"{problem} Try again."))
+        t.update_turn(corrections=t.turn.corrections + 1)
+
+
+def _make_calls(t: Transition, answer: Answer, attempt: str) -> None:
+    made = tuple([replace(call, id=f"call_{attempt}_{n}") for n, call in enumerate(answer.calls)])
+    t.remember(AssistantMessage(answer.content, made))
+    opened = calls.open_all(t, made)
+    marks = [calls.fingerprint(call.name, call.arguments) for call in made]
+    repeats = [t.turn.fingerprints.count(mark) for mark in marks]
+    t.update_turn(fingerprints=(*t.turn.fingerprints, *dict.fromkeys(marks)), corrections=0)
+    if limit := _limit_reached(t):
+        turns.fail(t, *limit)
+    elif max(repeats) > t.agent.max_repeats:
+        tool = made[repeats.index(max(repeats))].name
+        turns.fail(t, ErrorCode.REPEATED_CALL, f"The model kept making the same call to {tool!r}.")
+    else:
+        for call, count in zip(opened, repeats, strict=True):
+            if count < t.agent.max_repeats:
+                calls.admit(t, call)
+            else:
+                advice = "This very call was made before. Answer with what you have."
+                calls.finish(t, call, "invalid", advice)
+
+
+def _limit_reached(t: Transition) -> tuple[ErrorCode, str] | None:
+    """Why there can be no further step. Calls whose results no step would read do not run."""
+    if t.turn.step >= t.agent.max_steps:
+        return ErrorCode.STEP_LIMIT, f"No reply after {t.turn.step} steps, the agent's `max_steps`."
+    if _tokens_left(t) == 0:
+        budget = t.agent.max_turn_tokens
+        return ErrorCode.TOKEN_BUDGET, f"No reply within {budget} tokens (`max_turn_tokens`)."
+    return None
+
+
+def _tokens_left(t: Transition) -> int | None:
+    budget, used = t.agent.max_turn_tokens, t.turn.tokens
+    return budget and max(0, budget - used.input - used.output)
+
+
+def _describe(schema: JsonObject | None) -> str | None:
+    if schema is None:
+        return None
+    text = json.dumps(schema, ensure_ascii=False)
+    return f"Write your final reply as JSON alone, fitting this JSON Schema: {text}"
+
+
+def _usage(tokens: Tokens) -> Usage:
+    return Usage(
+        input_tokens=tokens.input, output_tokens=tokens.output, cached_tokens=tokens.cached
+    )

@@ -1,0 +1,182 @@
+"""Which tools an agent may use: what executors announce, cut down by the configuration."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from turnwire_generator.prompt import ToolOffer
+from turnwire_schemas.base import JsonObject, unknown
+from turnwire_schemas.calls import Catalog, ToolSpec
+from turnwire_schemas.config import AgentConfig, Config, ExecutorConfig
+from turnwire_schemas.events import Error, ErrorCode
+from turnwire_schemas.validation import Validator
+
+if TYPE_CHECKING:
+    from turnwire_generator.tool_search import ToolIndex
+
+
+class UnusableToolsError(Exception):
+    """The agent's tools cannot be put together, so its turn fails."""
+
+    def __init__(self, code: ErrorCode, message: str) -> None:
+        super().__init__(message)
+        self.error = Error.of(code, message)
+
+
+@dataclass(frozen=True)
+class GrantedTool:
+    spec: ToolSpec
+    executor: str
+    grant: ExecutorConfig
+    pins: dict[str, str]
+    """Argument to context field."""
+    needs_approval: bool
+
+    @cached_property
+    def offer(self) -> ToolOffer:
+        return ToolOffer(self.spec.name, self.spec.description, self.spec.parameters)
+
+    @cached_property
+    def _validator(self) -> Validator:
+        return Validator(self.spec.parameters)
+
+    def problem(self, arguments: JsonObject, context: JsonObject) -> str | None:
+        """Say why the call must not run, if it must not. The context's values stay hidden."""
+        if problem := self._validator.problem(arguments):
+            return f"Invalid arguments for {self.spec.name}: {problem}"
+        for argument, field in self.pins.items():
+            if context.get(field) is None:
+                return f"The call is refused: the request's context has no {field!r}."
+            if not _same(arguments.get(argument), context[field]):
+                return f"The call is refused: {argument!r} is not what the user chose."
+        for field in self.spec.required_context:
+            if field not in self.grant.context:
+                return f"The call is refused: its executor is not granted the context's {field!r}."
+            if field not in context:
+                return f"The call is refused: the request's context has no {field!r}."
+        return None
+
+    def share_of(self, context: JsonObject) -> JsonObject:
+        return {field: context[field] for field in self.grant.context if field in context}
+
+
+def _same(left: Any, right: Any) -> bool:
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
+class Toolset:
+    def __init__(self, tools: dict[str, GrantedTool]) -> None:
+        self.tools = tools
+        self.offers = tuple(tool.offer for tool in tools.values())
+
+    @cached_property
+    def index(self) -> "ToolIndex":
+        # It brings numpy, which only agents with many tools should wait for.
+        from turnwire_generator.tool_search import ToolIndex
+
+        return ToolIndex(self.offers)
+
+    def problem(self, name: str, arguments: JsonObject, context: JsonObject | None) -> str | None:
+        if name not in self.tools:
+            return unknown("tool", name, self.tools)
+        return self.tools[name].problem(arguments, context or {})
+
+    def narrow(self, patterns: Iterable[str]) -> "Toolset":
+        names = {name: name for name in self.tools}
+        names |= {f"{tool.executor}.{name}": name for name, tool in self.tools.items()}
+        kept = {names[match] for match in _matches(patterns, names, ErrorCode.INVALID_REQUEST)}
+        return Toolset({name: tool for name, tool in self.tools.items() if name in kept})
+
+
+class Catalogs:
+    """Every snapshot that the executors have announced."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._snapshots: dict[tuple[str, str], Catalog] = {}
+        self._latest: dict[str, str] = {}
+        self._executors = {name: agent.executors for name, agent in config.agents.items()}
+        self.tool_names: set[str] = set()
+        self.toolset = lru_cache(maxsize=256)(self._toolset)
+
+    def add(self, executor: str, catalog: Catalog) -> None:
+        self._latest[executor] = catalog.snapshot
+        self._snapshots[executor, catalog.snapshot] = catalog
+        self.tool_names.update(spec.name for spec in catalog.tools)
+        self.toolset.cache_clear()
+
+    @property
+    def has_silent(self) -> bool:
+        return len(self._latest) < len(self._config.executors)
+
+    def silent(self, agent: str) -> list[str]:
+        """The agent's executors that have never announced their tools."""
+        return [name for name in self._executors[agent] if name not in self._latest]
+
+    def latest(self, agent: str) -> tuple[str, ...]:
+        return tuple([self._latest.get(name, "") for name in self._executors[agent]])
+
+    def _toolset(
+        self, agent: str, snapshots: tuple[str, ...], narrowed_to: tuple[str, ...] | None
+    ) -> Toolset:
+        if narrowed_to is not None:
+            return self.toolset(agent, snapshots, None).narrow(narrowed_to)
+        if silent := self.silent(agent):
+            message = f"Executor {silent[0]!r} has never announced its tools. Is it running?"
+            raise UnusableToolsError(ErrorCode.TOOLS_UNAVAILABLE, message)
+        declared: dict[str, ToolSpec] = {}
+        for executor in self._executors[agent]:
+            # The turn may have begun under another configuration, or before this replica read on.
+            known = (s for s in snapshots if (executor, s) in self._snapshots)
+            catalog = self._snapshots[executor, next(known, self._latest[executor])]
+            declared |= {f"{executor}.{spec.name}": spec for spec in catalog.tools}
+        return self._grant(self._config.agents[agent], declared)
+
+    def _grant(self, agent: AgentConfig, declared: dict[str, ToolSpec]) -> Toolset:
+        allowed = _matches(agent.tools, declared, ErrorCode.TOOLS_UNAVAILABLE)
+        guarded = _matches(agent.require_approval, declared, ErrorCode.MISCONFIGURED)
+        pins = _pins_by_tool(agent, declared)
+        tools: dict[str, GrantedTool] = {}
+        for path, spec in declared.items():
+            if path not in allowed:
+                continue
+            if twin := tools.get(spec.name):
+                raise UnusableToolsError(
+                    ErrorCode.MISCONFIGURED,
+                    f"The agent has two tools named {spec.name!r}: {twin.executor}.{spec.name} "
+                    f"and {path}. Allow only one, or rename one.",
+                )
+            executor = path.partition(".")[0]
+            grant = self._config.executors[executor]
+            needs_approval = spec.needs_approval or path in guarded
+            tools[spec.name] = GrantedTool(spec, executor, grant, pins[path], needs_approval)
+        return Toolset(tools)
+
+
+def _matches(patterns: Iterable[str], names: dict[str, Any], code: ErrorCode) -> set[str]:
+    """A pattern that matches nothing is an error: a typo must not switch a safeguard off."""
+    matches = set()
+    for pattern in patterns:
+        found = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
+        if not found:
+            raise UnusableToolsError(code, unknown("tool", pattern, names))
+        matches.update(found)
+    return matches
+
+
+def _pins_by_tool(agent: AgentConfig, declared: dict[str, ToolSpec]) -> dict[str, dict[str, str]]:
+    pins: dict[str, dict[str, str]] = {path: {} for path in declared}
+    arguments = {
+        f"{path}.{argument}": (path, argument)
+        for path, spec in declared.items()
+        for argument in spec.parameters.get("properties", {})
+    }
+    for pin, field in agent.pin.items():
+        if pin not in arguments:
+            message = unknown("pinned argument", pin, arguments)
+            raise UnusableToolsError(ErrorCode.MISCONFIGURED, message)
+        path, argument = arguments[pin]
+        pins[path][argument] = field
+    return pins

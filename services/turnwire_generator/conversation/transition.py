@@ -1,0 +1,115 @@
+"""One input's effect on one conversation, while the rules work it out."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Protocol, TypeVar
+
+from msgspec.structs import replace
+
+from turnwire_generator.conversation.commands import Command, Publish, Remember
+from turnwire_generator.conversation.inputs import RequestArrived
+from turnwire_generator.conversation.state import Address, Conversation, Ticket, Turn
+from turnwire_generator.conversation.toolset import Catalogs, Toolset
+from turnwire_generator.prompt import StoredMessage, Value
+from turnwire_schemas.config import AgentConfig, Config
+from turnwire_schemas.events import ConversationEvent, Error, ErrorCode, RequestRejected, Terminal
+
+AnEvent = TypeVar("AnEvent", bound=ConversationEvent)
+
+
+class Seen(Value, frozen=True):
+    outcome: Terminal | None
+
+
+class Archive(Protocol):
+    """The parts of the state that are too large to carry, as they were before this input."""
+
+    def messages(self, address: Address, start: int) -> list[StoredMessage]: ...
+
+    def shelved(self, address: Address, number: int) -> RequestArrived: ...
+
+    def seen(self, address: Address, request_id: str) -> Seen | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    """All that the rules may read beside the conversation itself."""
+
+    config: Config
+    catalogs: Catalogs
+    archive: Archive
+    partition: int
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+class Transition:
+    """Collects the next state and the commands. It never outlives one call of `decide`."""
+
+    __slots__ = ("address", "commands", "conversation", "now", "world")
+
+    def __init__(
+        self, address: Address, conversation: Conversation, now: float, world: World
+    ) -> None:
+        self.address = address
+        self.conversation = conversation
+        self.now = now
+        self.world = world
+        self.commands: list[Command] = []
+
+    @property
+    def turn(self) -> Turn:
+        assert self.conversation.turn is not None
+        return self.conversation.turn
+
+    @property
+    def agent(self) -> AgentConfig:
+        return self.world.config.agents[self.turn.ticket.agent]
+
+    @property
+    def toolset(self) -> Toolset:
+        """The turn's tools, as they were when it began."""
+        turn = self.turn
+        return self.world.catalogs.toolset(turn.ticket.agent, turn.snapshots, turn.narrowed_to)
+
+    def update(self, **changes: Any) -> None:
+        self.conversation = replace(self.conversation, **changes)
+
+    def update_turn(self, **changes: Any) -> None:
+        self.conversation = replace(self.conversation, turn=replace(self.turn, **changes))
+
+    def reserve(self) -> int:
+        """Take the next place in the history."""
+        self.update(length=self.conversation.length + 1)
+        return self.conversation.length - 1
+
+    def remember(self, message: StoredMessage) -> None:
+        self.commands.append(Remember(self.reserve(), message))
+
+    def publish(self, kind: type[AnEvent], ticket: Ticket, **fields: Any) -> AnEvent:
+        self.update(seq=self.conversation.seq + 1)
+        event: Any = kind(
+            conversation_id=self.address.conversation_id,
+            request_id=ticket.request_id,
+            time=moment(self.now),
+            seq=self.conversation.seq,
+            **fields,
+        )
+        self.commands.append(Publish(event, ticket))
+        return event  # type: ignore[no-any-return]
+
+    def reject(self, ticket: Ticket, error: Error | str, call_id: str | None = None) -> None:
+        """Answer a request that cannot apply. That alone does not bring a conversation about."""
+        if self.conversation.seq:
+            self.update(seq=self.conversation.seq + 1)
+        event = RequestRejected(
+            conversation_id=self.address.conversation_id,
+            request_id=ticket.request_id,
+            time=moment(self.now),
+            seq=self.conversation.seq or None,
+            error=Error.of(ErrorCode.NOT_APPLICABLE, error) if isinstance(error, str) else error,
+            call_id=call_id,
+        )
+        self.commands.append(Publish(event, ticket))

@@ -1,0 +1,79 @@
+"""How a turn opens and ends. Every terminal event is published by `conclude`."""
+
+from typing import Any
+
+from turnwire_generator.conversation import calls
+from turnwire_generator.conversation.commands import AbortModel, MarkSeen
+from turnwire_generator.conversation.state import Ticket, Turn
+from turnwire_generator.conversation.transition import Transition, moment
+from turnwire_generator.prompt import (
+    AssistantMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+)
+from turnwire_schemas.events import Error, ErrorCode, Terminal, TurnFailed, TurnStarted
+from turnwire_schemas.requests import Message, PastMessage
+
+
+def begin(t: Transition, ticket: Ticket, message: Message) -> None:
+    if message.history and t.conversation.length:
+        problem = "history: the conversation has messages already. Use `append` to add more."
+        conclude(t, ticket, TurnFailed, error=Error.of(ErrorCode.INVALID_REQUEST, problem))
+        return
+    remember_past(t, message.history or [])
+    turn = Turn(
+        ticket=ticket,
+        instructions=message.instructions,
+        narrowed_to=None if message.tools is None else tuple(message.tools),
+        context=message.context,
+        stream=message.stream,
+        response_schema=message.response_schema,
+        give_up_at=t.now + t.world.config.generator.catalog_wait_s,
+    )
+    t.update(turn=turn)
+    t.remember(UserMessage(message.content))
+    t.publish(
+        TurnStarted,
+        ticket,
+        agent=ticket.agent,
+        content=message.content,
+        received_at=moment(ticket.received_at),
+        history=message.history,
+    )
+
+
+def remember_past(t: Transition, messages: list[PastMessage]) -> None:
+    tools: dict[str | None, str] = {}
+    for message in messages:
+        content = message.content or ""
+        if message.role == "assistant":
+            made = [
+                ToolCall(call.function.name, call.function.arguments, call.id)
+                for call in message.tool_calls or []
+            ]
+            tools = {call.id: call.name for call in made}
+            t.remember(AssistantMessage(content, tuple(made)))
+        elif message.role == "tool":
+            call_id = message.tool_call_id
+            t.remember(ToolMessage(content, call_id or "", tools[call_id]))
+        else:
+            t.remember(UserMessage(content) if message.role == "user" else SystemMessage(content))
+
+
+def end(t: Transition, kind: type[Terminal], **fields: Any) -> None:
+    """End the open turn, leaving a history in which every call has a result."""
+    if t.turn.waiting_for == "model":
+        t.commands.append(AbortModel())
+    calls.abandon_all(t, "The turn ended first.")
+    conclude(t, t.turn.ticket, kind, **fields)
+    t.update(turn=None)
+
+
+def fail(t: Transition, code: ErrorCode, message: str) -> None:
+    end(t, TurnFailed, error=Error.of(code, message))
+
+
+def conclude(t: Transition, ticket: Ticket, kind: type[Terminal], **fields: Any) -> None:
+    t.commands.append(MarkSeen(ticket.request_id, t.publish(kind, ticket, **fields)))

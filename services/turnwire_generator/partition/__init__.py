@@ -1,0 +1,1 @@
+"""The partition runtime: runs the conversation core over Kafka. Start at `partition`."""

@@ -1,0 +1,89 @@
+"""The records that leave a partition: where each goes, and with what key and headers."""
+
+import zlib
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from turnwire.tracing import span_id_of
+from turnwire_generator.conversation import Address
+from turnwire_generator.conversation.commands import Dispatch, Publish
+from turnwire_generator.conversation.inputs import RequestArrived
+from turnwire_generator.partition import formats
+from turnwire_schemas.config import Config
+from turnwire_schemas.dead_letters import DeadLetter, Origin
+from turnwire_schemas.limits import MAX_RECORD_BYTES
+
+_UNHURRIED = frozenset({"turn.started", "step.finished", "tool.finished"})
+"""The events that no one waits for, which are held for the next commit."""
+
+
+class RecordLimit:
+    """The largest record to send. It drops if a topic turns out to accept less than it should."""
+
+    def __init__(self) -> None:
+        self.bytes = MAX_RECORD_BYTES - 64 * 1024
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    partition: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes]] = ()
+    is_awaited: bool = True
+
+
+class Outbox:
+    def __init__(self, config: Config, partition: int, limit: RecordLimit) -> None:
+        self._limit = limit
+        self._config = config
+        self._names = config.names
+        self._partition = partition
+
+    def event(self, client: str, publish: Publish) -> Outgoing:
+        event, traceparent = publish.event, publish.ticket.traceparent
+        topic = self._names.events(client)
+        headers = [
+            ("ce_type", event.type.encode()),
+            ("traceparent", traceparent.encode()),
+            ("ce_id", f"{span_id_of(traceparent)}-{event.seq or 0}".encode()),
+            ("ce_source", topic.encode()),
+            ("ce_specversion", b"1.0"),
+            ("content-type", b"application/json"),
+        ]
+        key = None if event.conversation_id is None else event.conversation_id.encode()
+        is_awaited = event.type not in _UNHURRIED
+        return Outgoing(topic, self._partition, key, event.encode(), headers, is_awaited)
+
+    def call(self, dispatch: Dispatch) -> Outgoing:
+        """The partition follows from the call's id, so that a withdrawal finds its call."""
+        key, executor = dispatch.record.call_id.encode(), dispatch.executor
+        partition = zlib.crc32(key) % self._config.call_partitions(executor)
+        headers = [("traceparent", dispatch.ticket.traceparent.encode())]
+        return Outgoing(
+            self._names.calls(executor), partition, key, dispatch.record.encode(), headers
+        )
+
+    def forward(self, owner: int, address: Address, arrival: RequestArrived) -> Outgoing:
+        key, value = formats.conversation_key(address), formats.encode_arrival(address, arrival)
+        return Outgoing(self._names.forwarded, owner, key, value, formats.HEADERS)
+
+    def dead_letter(
+        self,
+        origin: tuple[str, int, int | None],
+        key: bytes | None,
+        value: bytes | None,
+        cause: str,
+    ) -> Outgoing:
+        topic, partition, offset = origin
+        room, value = self._limit.bytes // 2, value or b""  # Base64 makes it a third larger.
+        letter = DeadLetter(
+            time=datetime.now(UTC),
+            cause=cause,
+            origin=Origin(topic=topic, partition=partition, offset=offset),
+            key=key and key[:4096],
+            value=value[:room],
+            truncated=len(value) > room,
+        )
+        return Outgoing(self._names.dead_letters, 0, None, letter.encode())

@@ -1,0 +1,144 @@
+"""Which partitions this replica owns, and the one consumer that reads their inputs.
+
+The group subscribes to one topic, only to share out partition numbers: no assignor keeps topics
+together while replicas' subscriptions differ, as when an executor is being added. A partition that
+a rebalance gives back is never interrupted. One that fails is taken over again only under a fresh
+assignment, so that a replica that was replaced does not fence its successor for ever.
+"""
+
+import asyncio
+import sqlite3
+
+import structlog
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+
+from turnwire import kafka
+from turnwire.errors import SetupError
+from turnwire_generator import metrics
+from turnwire_generator.partition.journal import input_topics
+from turnwire_generator.partition.partition import Partition
+from turnwire_generator.partition.restore import delete_cache
+from turnwire_generator.partition.shared import Shared
+from turnwire_schemas.names import GENERATOR
+
+log = structlog.get_logger()
+
+_RECORDS_PER_POLL = 250
+_DRAIN_S = 10
+_REJOIN_AFTER_S = 0.3
+
+
+class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, shared: Shared, instance: str | None) -> None:
+        self.serving: dict[int, Partition] = {}
+        self._shared = shared
+        self._names = shared.config.names
+        self._assigned: set[int] | None = None
+        self._tenures: dict[int, asyncio.Task[None]] = {}
+        self._tasks = asyncio.TaskGroup()
+        self._must_rejoin = False
+        self._is_leaving = False
+        self._inputs: AIOKafkaConsumer = kafka.consumer(shared.kafka, fetch_max_wait_ms=250)
+        self._member: AIOKafkaConsumer = kafka.consumer(
+            shared.kafka,
+            group_id=f"{self._names.prefix(GENERATOR)}owners",
+            group_instance_id=instance,
+            **kafka.MEMBERSHIP,
+        )
+
+    @property
+    def is_ready(self) -> bool:
+        return self._assigned == self.serving.keys()
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        async with kafka.started(self._inputs), kafka.started(self._member), self._tasks:
+            self._read_inputs()
+            self._member.subscribe([self._names.forwarded], listener=self)
+            loops = [self._tasks.create_task(loop) for loop in (self._pump(), self._stay_member())]
+            await stopping.wait()
+            await self._drain()
+            for task in (*loops, *self._tenures.values()):
+                task.cancel()
+
+    def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        """Carry on: most come back, and a new owner fences this one before it reads."""
+
+    def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        self._member.pause(*assigned)
+        self._assigned = {partition.partition for partition in assigned}
+        log.info("Assigned", partitions=sorted(self._assigned))
+        for number in range(self._shared.config.partitions):
+            tenure = self._tenures.get(number)
+            if number not in self._assigned:
+                if tenure and not tenure.cancelling():
+                    tenure.cancel()
+                # A copy that is no longer kept up would miss erasures.
+                delete_cache(self._shared.cache_dir, TopicPartition(self._names.state, number))
+            elif not self._is_leaving and (not tenure or tenure.done() or tenure.cancelling()):
+                self._tenures[number] = self._tasks.create_task(self._own(number, after=tenure))
+
+    async def _own(self, number: int, after: asyncio.Task[None] | None) -> None:
+        if after:
+            await asyncio.wait([after])
+        try:
+            async with Partition.take_over(self._shared, number) as partition:
+                self.serving[number] = partition
+                try:
+                    self._read_inputs()
+                    # A catalog that came during the restore did not find this partition serving.
+                    partition.conversations.resume_all()
+                    log.info("Serving", partition=number, open_turns=len(partition.conversations))
+                    await partition.run()
+                finally:
+                    del self.serving[number]
+                    self._read_inputs()
+        except SetupError:
+            raise
+        except Exception as error:
+            log.warning("Dropping a partition, to restore it", partition=number, exc_info=True)
+            metrics.PARTITION_RESTARTS.inc()
+            if isinstance(error, sqlite3.DatabaseError):
+                delete_cache(self._shared.cache_dir, TopicPartition(self._names.state, number))
+            self._must_rejoin = True
+
+    def _read_inputs(self) -> None:
+        """`assign` forgets every position, so all are set again before anything can be fetched."""
+        positions = {
+            TopicPartition(topic, number): partition.journal.offsets.get(topic, 0)
+            for number, partition in self.serving.items()
+            for topic in input_topics(self._shared.config)
+        }
+        self._inputs.assign(list(positions))
+        for topic_partition, offset in positions.items():
+            self._inputs.seek(topic_partition, offset)
+
+    async def _pump(self) -> None:
+        while True:
+            batches = await self._inputs.getmany(timeout_ms=60_000, max_records=_RECORDS_PER_POLL)
+            for (topic, number), records in batches.items():
+                self.serving[number].absorb(topic, records)
+            await asyncio.sleep(0)  # With a backlog, `getmany` never yields.
+            while any(partition.journal.is_backed_up for partition in self.serving.values()):  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+
+    async def _stay_member(self) -> None:
+        """Polling is how the group's errors surface, and how it knows that a member is alive."""
+        while True:
+            await self._member.getmany(timeout_ms=int(_REJOIN_AFTER_S * 1000))
+            if self._must_rejoin:
+                self._must_rejoin = False
+                self._member.subscribe([self._names.forwarded], listener=self)
+
+    async def _drain(self) -> None:
+        """Let running model calls finish and start no more. The next owner picks up the rest."""
+        self._is_leaving = True
+        running: set[asyncio.Task[None]] = set()
+        for line in self._shared.lines.values():
+            line.limit = 0
+            running |= line.running
+        if running:
+            await asyncio.wait(running, timeout=_DRAIN_S)
+        for partition in self.serving.values():
+            partition.journal.close()
+        if closing := [self._tenures[number] for number in self.serving]:
+            await asyncio.wait(closing, timeout=5)

@@ -1,0 +1,176 @@
+"""One owned partition: partition n of every input topic, and the conversations that hash to it.
+
+Its producer starts first, which fences the previous owner. Only then is the state read, and only
+then the inputs, from the offsets that the state holds.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from functools import partial
+
+import structlog
+from aiokafka import TopicPartition
+from aiokafka.partitioner import murmur2
+from pydantic import ValidationError
+
+from turnwire import kafka
+from turnwire.kafka import KafkaRecord
+from turnwire_generator import metrics
+from turnwire_generator.conversation import Address, Ticket
+from turnwire_generator.conversation.commands import Publish
+from turnwire_generator.conversation.inputs import Outlived, RequestArrived, ResultArrived
+from turnwire_generator.conversation.transition import moment
+from turnwire_generator.partition import formats
+from turnwire_generator.partition.conversations import Conversations
+from turnwire_generator.partition.intake import Unreadable
+from turnwire_generator.partition.journal import Journal
+from turnwire_generator.partition.restore import open_cache, restore
+from turnwire_generator.partition.shared import Shared
+from turnwire_schemas.base import explain
+from turnwire_schemas.calls import Result
+from turnwire_schemas.events import Error, ErrorCode, RequestRejected
+from turnwire_schemas.limits import REQUEST_ID_LIFETIME_S
+from turnwire_schemas.names import GENERATOR
+
+log = structlog.get_logger()
+
+_TICK_S = 0.1
+_CATCH_UP_S = 1.0
+"""After a restore, results and approvals that were sent in time get this long to be read."""
+_SWEPT_PER_TICK = 500
+
+
+class Partition:
+    def __init__(self, shared: Shared, number: int, journal: Journal) -> None:
+        self.number = number
+        self.journal = journal
+        self.conversations = Conversations(shared, number, journal)
+        self._shared = shared
+        config, names = shared.config, shared.config.names
+        self._readers: dict[str, Callable[[KafkaRecord], None]] = {
+            names.forwarded: self._on_forwarded,
+            **{names.requests(name): partial(self._on_request, name) for name in config.clients},
+            **{names.results(name): partial(self._on_result, name) for name in config.executors},
+        }
+
+    @classmethod
+    @asynccontextmanager
+    async def take_over(cls, shared: Shared, number: int) -> AsyncIterator["Partition"]:
+        config = shared.config
+        state = TopicPartition(config.names.state, number)
+        producer = kafka.producer(
+            shared.kafka,
+            transactional_id=f"{config.names.prefix(GENERATOR)}{number}",
+            transaction_timeout_ms=10_000,
+        )
+        async with kafka.started(producer):
+            with closing(open_cache(shared.cache_dir, state)) as cache:
+                restored = await restore(
+                    shared.kafka,
+                    state,
+                    cache,
+                    partitions=config.partitions,
+                    max_age_s=shared.tombstone_retention_s / 2,
+                )
+                journal = Journal(producer, config, number, cache, restored, shared.record_limit)
+                partition = cls(shared, number, journal)
+                try:
+                    await partition._resume()
+                    yield partition
+                finally:
+                    partition.conversations.model_calls.abort_all()
+
+    async def run(self) -> None:
+        """Serve until the journal is closed or fails."""
+        clock = asyncio.create_task(self._keep_time())
+        try:
+            await self.journal.run()
+        finally:
+            clock.cancel()
+
+    def absorb(self, topic: str, records: list[KafkaRecord]) -> None:
+        try:
+            read = self._readers[topic]
+            for record in records:
+                read(record)
+            self.journal.offsets[topic] = records[-1].offset + 1
+            self.journal.add()
+        except Exception as error:
+            self.journal.abandon(error)
+
+    def _on_request(self, client: str, record: KafkaRecord) -> None:
+        reading = self._shared.intake.read(client, record)
+        if isinstance(reading, Unreadable):
+            self._reject(client, record, reading)
+            return
+        address, arrival = reading
+        # The Java client's partitioner, so that most requests arrive where they belong.
+        hashed = murmur2(address.conversation_id.encode()) & 0x7FFFFFFF
+        if (owner := hashed % self._shared.config.partitions) == self.number:
+            self._deliver(address, arrival)
+            return
+        forwarded = self.journal.outbox.forward(owner, address, arrival)
+        if (size := len(forwarded.value or b"")) > self._shared.record_limit.bytes:
+            error = Error.of(ErrorCode.TOO_LARGE, f"The request needs a record of {size} bytes.")
+            forwarded = self.journal.outbox.forward(owner, address, arrival.refused(error))
+        self.journal.add([forwarded])
+
+    def _on_forwarded(self, record: KafkaRecord) -> None:
+        formats.check_version(record)
+        self._deliver(*formats.decode_arrival(record.value))
+
+    def _deliver(self, address: Address, arrival: RequestArrived) -> None:
+        self.conversations.feed(address, arrival, arrival.ticket.received_at)
+
+    def _on_result(self, executor: str, record: KafkaRecord) -> None:
+        try:
+            result = Result.model_validate_json(record.value or b"")
+        except ValidationError as error:
+            self._bury(record, f"The result is unreadable: {explain(error)}")
+            return
+        address = Address(result.reply_to.client, result.reply_to.conversation_id)
+        self.conversations.feed(address, ResultArrived(executor, result), record.timestamp / 1000)
+
+    def _reject(self, client: str, record: KafkaRecord, unreadable: Unreadable) -> None:
+        event = RequestRejected(
+            conversation_id=None,
+            request_id=unreadable.request_id,
+            time=moment(time.time()),
+            seq=None,
+            error=unreadable.error,
+        )
+        self.journal.add([self.journal.outbox.event(client, Publish(event, unreadable.ticket))])
+        self._bury(record, unreadable.error.message)
+
+    def _bury(self, record: KafkaRecord, cause: str) -> None:
+        origin = (record.topic, record.partition, record.offset)
+        log.warning("A record went to the dead letters", cause=cause, origin=origin)
+        metrics.DEAD_LETTERS.inc()
+        self.journal.add([self.journal.outbox.dead_letter(origin, record.key, record.value, cause)])
+
+    async def _resume(self) -> None:
+        for count, address in enumerate(self.journal.store.open_conversations(), 1):
+            self.conversations.resume(address)
+            if count % 500 == 0:
+                await asyncio.sleep(0)
+
+    async def _keep_time(self) -> None:
+        await asyncio.sleep(_CATCH_UP_S)
+        try:
+            while True:
+                self.conversations.pass_time()
+                self._sweep(time.time())
+                self.journal.keep_up()
+                await asyncio.sleep(_TICK_S)
+        except Exception as error:
+            self.journal.abandon(error)
+
+    def _sweep(self, now: float) -> None:
+        store, ttl_s = self.journal.store, self._shared.config.generator.conversation_ttl_s
+        if store.forget_seen(now - REQUEST_ID_LIFETIME_S, _SWEPT_PER_TICK):
+            self.journal.add()
+        for address in store.idle_since(now - ttl_s, _SWEPT_PER_TICK) if ttl_s else ():
+            traceparent, _ = self._shared.intake.spans(f"{address}-{now}")
+            self.conversations.feed(address, Outlived(Ticket("time-to-live", now, traceparent)))

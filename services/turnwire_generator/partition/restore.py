@@ -1,0 +1,84 @@
+"""Brings a partition's cache up to the end of the state topic."""
+
+import os
+import sqlite3
+import time
+from pathlib import Path
+
+import msgspec
+import structlog
+from aiokafka import TopicPartition
+
+from turnwire.errors import SetupError
+from turnwire.kafka import Reader
+from turnwire.settings import KafkaSettings
+from turnwire_generator.partition import formats
+from turnwire_generator.partition.cache import Cache, Row, cache_files
+from turnwire_generator.partition.formats import Checkpoint
+
+log = structlog.get_logger()
+
+
+def open_cache(folder: Path | None, state: TopicPartition) -> Cache:
+    if folder is None:
+        return Cache(None)
+    path = cache_files(folder, *state)[0]
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return Cache(path)
+    except (OSError, sqlite3.OperationalError) as error:
+        message = f"Cannot use {path}: {error}. TURNWIRE_CACHE_DIR must be this replica's alone."
+        raise SetupError(message) from None
+
+
+def delete_cache(folder: Path | None, state: TopicPartition) -> None:
+    for path in cache_files(folder, *state) if folder else ():
+        path.unlink(missing_ok=True)
+
+
+async def restore(
+    kafka: KafkaSettings, state: TopicPartition, cache: Cache, *, partitions: int, max_age_s: float
+) -> tuple[Checkpoint, int]:
+    """Return the last checkpoint and its offset. The partition's producer must have started.
+
+    A cache older than `max_age_s` is rebuilt, as it may have missed tombstones that are now gone.
+    """
+    position, found = cache.position(), None
+    if position and time.time() - position.saved_at < max_age_s:
+        # Reading starts at the cache's own checkpoint, so the right topic yields at least one.
+        found = await _replay(kafka, state, cache, position.offset)
+    if not (position and found and found[0].lineage == position.lineage):
+        log.info("Building the cache from the state topic", partition=state.partition)
+        cache.clear()
+        found = await _replay(kafka, state, cache, 0)
+    checkpoint, offset = found or (Checkpoint(os.urandom(8).hex(), partitions, {}), 0)
+    if checkpoint.partitions != partitions:
+        raise SetupError(
+            f"{state.topic} was written with {checkpoint.partitions} partitions and now has "
+            f"{partitions}, so conversations would lose their history. The count is fixed for the "
+            "life of a namespace: use a new namespace for a new count."
+        )
+    cache.save(checkpoint.lineage, offset, scrub=True)
+    return checkpoint, offset
+
+
+async def _replay(
+    kafka: KafkaSettings, state: TopicPartition, cache: Cache, start: int
+) -> tuple[Checkpoint, int] | None:
+    last = None
+    async with Reader.open(kafka, [state], start={state: start}) as reader:
+        if start >= reader.ends[state]:
+            return None
+        async for records in reader.catch_up():
+            rows: dict[bytes, Row] = {}
+            for record in records:
+                formats.check_version(record)
+                if record.key == formats.CHECKPOINT_KEY:
+                    last = record
+                    continue
+                slot_name, _, conversation = record.key.partition(b"/")
+                slot, value = slot_name.decode(), record.value
+                kind = formats.kind_of(slot, value)
+                rows[record.key] = (conversation, slot, value, kind, record.timestamp / 1000)
+            cache.write(rows.values())
+    return (msgspec.json.decode(last.value, type=Checkpoint), last.offset) if last else None

@@ -1,0 +1,110 @@
+"""Builds a generator and runs it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import structlog
+from prometheus_client import REGISTRY
+from pydantic import ValidationError
+
+from turnwire import kafka
+from turnwire.errors import SetupError
+from turnwire.kafka import Cluster, KafkaRecord, Reader
+from turnwire.settings import ServiceSettings
+from turnwire.tracing import Tracing
+from turnwire_generator import topics
+from turnwire_generator.conversation import Catalogs
+from turnwire_generator.gauges import Gauges
+from turnwire_generator.models import Model
+from turnwire_generator.observer import Observer
+from turnwire_generator.partition.intake import Intake
+from turnwire_generator.partition.model_calls import ModelLine
+from turnwire_generator.partition.outbox import RecordLimit
+from turnwire_generator.partition.ownership import Ownership
+from turnwire_generator.partition.shared import Shared
+from turnwire_generator.partition.tokens import TokenPublisher
+from turnwire_schemas.base import explain
+from turnwire_schemas.calls import Catalog
+from turnwire_schemas.config import Config
+
+log = structlog.get_logger()
+
+
+class Generator:
+    def __init__(self, shared: Shared, ownership: Ownership, catalogs: Reader) -> None:
+        self._shared = shared
+        self._ownership = ownership
+        self._catalog_reader = catalogs
+
+    @property
+    def is_ready(self) -> bool:
+        return self._ownership.is_ready
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        async for records in self._catalog_reader.catch_up():
+            self._read_catalogs(records)
+        async with asyncio.TaskGroup() as tasks:
+            loops = [
+                tasks.create_task(self._follow()),
+                tasks.create_task(self._shared.tokens.run()),
+            ]
+            await self._ownership.run(stopping)
+            for loop in loops:
+                loop.cancel()
+
+    async def _follow(self) -> None:
+        async for records in self._catalog_reader.follow():
+            awaited = self._shared.catalogs.has_silent
+            self._read_catalogs(records)
+            for partition in self._ownership.serving.values() if awaited else ():
+                partition.conversations.resume_all()
+
+    def _read_catalogs(self, records: list[KafkaRecord]) -> None:
+        for record in records:
+            executor = record.topic.rpartition(".")[2]
+            try:
+                self._shared.catalogs.add(
+                    executor, Catalog.model_validate_json(record.value or b"")
+                )
+            except ValidationError as error:
+                log.error("Ignoring a catalog", executor=executor, cause=explain(error))
+
+
+@asynccontextmanager
+async def wire(
+    config: Config, cluster: Cluster, settings: ServiceSettings, tracing: Tracing
+) -> AsyncIterator[Generator]:
+    names = config.names
+    await topics.check_partition_counts(cluster, config)
+    tombstone_retention_s = await topics.check_compaction(cluster, names.state)
+    async with AsyncExitStack() as stack:
+        models = {}
+        for name in {agent.model for agent in config.agents.values()}:
+            try:
+                models[name] = Model(config.models[name])
+            except SetupError as error:
+                raise SetupError(f"models.{name}: {error}") from None
+            stack.push_async_callback(models[name].close)
+        token_producer = kafka.producer(cluster.settings, acks=0)
+        await stack.enter_async_context(kafka.started(token_producer))
+        announcements = await cluster.partitions(*map(names.catalog, config.executors))
+        reader = await stack.enter_async_context(Reader.open(cluster.settings, announcements))
+        catalogs = Catalogs(config)
+        shared = Shared(
+            config=config,
+            kafka=cluster.settings,
+            cache_dir=settings.cache_dir,
+            tombstone_retention_s=tombstone_retention_s,
+            catalogs=catalogs,
+            intake=Intake(config, tracing.provider.sampler),
+            lines={
+                n: ModelLine(model, config.models[n].concurrency) for n, model in models.items()
+            },
+            tokens=TokenPublisher(token_producer, names),
+            observer=Observer(config, catalogs, models, tracing),
+            record_limit=RecordLimit(),
+        )
+        ownership = Ownership(shared, settings.instance)
+        REGISTRY.register(Gauges(shared, ownership.serving))
+        yield Generator(shared, ownership, reader)

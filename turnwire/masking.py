@@ -1,0 +1,55 @@
+"""Keeps known secrets out of text that leaves a process."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, TextIO
+from urllib.parse import quote, quote_plus, unquote
+
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^@\s]+)@")
+
+
+class Mask:
+    """Replaces each secret, also as JSON, Python or a URL would spell it, and a URL's password."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        values = {secret.strip() for secret in secrets}
+        passwords = {found for value in values for found in _URL_PASSWORD.findall(value)}
+        values |= passwords | set(map(unquote, passwords))
+        # Twice, as a secret in a logged exception or a JSON result is escaped twice.
+        spellings = _spellings(_spellings(values)) - {""}
+        longest_first = sorted(spellings, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, longest_first))) if spellings else None
+
+    def __call__(self, text: str) -> str:
+        return self._pattern.sub("***", text) if self._pattern else text
+
+
+def _spellings(values: set[str]) -> set[str]:
+    return {
+        spelling
+        for value in values
+        for spelling in (
+            value,
+            json.dumps(value)[1:-1],
+            json.dumps(value, ensure_ascii=False)[1:-1],
+            repr(value)[1:-1],
+            quote(value, safe="", errors="replace"),
+            quote_plus(value, errors="replace"),
+        )
+    }
+
+
+class MaskedStream:
+    """Stands in for standard output or error, so that logs and `print` are masked alike."""
+
+    def __init__(self, stream: TextIO, mask: Mask) -> None:
+        self._stream = stream
+        self._mask = mask
+
+    def write(self, text: str) -> int:
+        self._stream.write(self._mask(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
