@@ -242,7 +242,9 @@ class ReplyParser:
         else:
             cursor.take(self._dialect.closer)
             is_whole_reply = not cursor.peek() or text.startswith(_ENDS_OF_TURN, cursor.at)
-            if is_whole_reply and all(self._knows(call.name) for call in calls):
+            # `[{"name": "tide"}]` may be an answer that lists the tools.
+            meant_as_calls |= any(call.arguments for call in calls)
+            if meant_as_calls and is_whole_reply and all(self._knows(call.name) for call in calls):
                 self._calls = calls
                 return
         cursor.at = 0

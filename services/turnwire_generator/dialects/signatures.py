@@ -58,6 +58,8 @@ def allowed_types(schema: Any, root: JsonObject) -> set[str]:
         types.update(map(json_type, _listed(part.get("enum"))))
         if "const" in part:
             types.add(json_type(part["const"]))
+        if types and part.get("default", "") is None:
+            types.add("null")  # Schemas written by hand often mark an optional value only so.
         for keyword in ("anyOf", "oneOf", "allOf"):
             pending += _listed(part.get(keyword))
         if isinstance(reference := part.get("$ref"), str) and reference not in followed:

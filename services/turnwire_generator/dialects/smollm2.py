@@ -1,6 +1,6 @@
 """SmolLM2: a JSON list in one block.
 
-The model is very sensitive to this wording. Measure any change with `bench/wording.py`.
+The model is very sensitive to this wording. Measure any change with `tests/models/wording.py`.
 """
 
 from collections.abc import Sequence

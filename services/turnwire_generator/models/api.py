@@ -35,6 +35,10 @@ class Delta(msgspec.Struct):
     calls: Sequence[CallPart] = ()
     finish_reason: str | None = None
     tokens: Tokens | None = None
+    is_last: bool = False
+    """The stream says that it is complete, even if it gave no reason."""
+    cuts_silently: bool = False
+    """It comes from a server that would not have refused a prompt that is too long."""
 
 
 class Api(Protocol):

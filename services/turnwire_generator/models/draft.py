@@ -20,6 +20,11 @@ class _ServerCall:
     name: str = ""
     fragments: list[str] = field(default_factory=list)
 
+    def is_followed_by(self, part: CallPart) -> bool:
+        """Some servers number no call, and some give every call the same number."""
+        is_another = part.index is None or part.name != self.name or part.id not in (None, self.id)
+        return bool(part.name and self.name) and is_another
+
     def read(self) -> ToolCall:
         if not self.name:
             raise ParseError("A tool call has no name.")
@@ -53,6 +58,8 @@ class Draft:
         self._length += len(delta.text) + len(delta.reasoning)
         self._tokens = delta.tokens or self._tokens
         self._finish_reason = delta.finish_reason or self._finish_reason
+        if delta.is_last and self._finish_reason is None:
+            self._finish_reason = "stop"
         for part in delta.calls:
             self._add_call(part)
         if self._length > MAX_REPLY_CHARS:
@@ -105,8 +112,7 @@ class Draft:
 
     def _add_call(self, part: CallPart) -> None:
         call = self._calls_by_index.get(part.index)
-        # Some servers number no call, and some give every call the same number.
-        if call is None or (part.name and call.name and (part.index is None or part.id != call.id)):
+        if call is None or call.is_followed_by(part):
             call = self._calls_by_index[part.index] = _ServerCall(part.id)
             self._calls.append(call)
             if len(self._calls) > MAX_CALLS_PER_STEP:

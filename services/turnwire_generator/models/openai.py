@@ -53,6 +53,7 @@ class _Usage(Struct):
 class _Completion(Struct):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
+    system_fingerprint: str | None = None
     error: Any = None
     object: str | None = None
     message: Any = None
@@ -96,16 +97,16 @@ class OpenAiApi:
             raise ModelError(ErrorCode.MODEL_ERROR, message)
         for position, call in enumerate(delta.calls):
             call.index = position
-        delta.finish_reason = delta.finish_reason or "stop"
+        delta.is_last = True
         return delta
 
     def read_line(self, line: bytes) -> Delta | None:
         field, _, data = line.partition(b":")
         if field == b"error":
             raise reported(data.decode(errors="replace").strip())
-        if field != b"data" or data.strip() in (b"", b"[DONE]"):
+        if field != b"data" or not (data := data.strip()):
             return None
-        return _delta(decode(_COMPLETION, data))
+        return Delta(is_last=True) if data == b"[DONE]" else _delta(decode(_COMPLETION, data))
 
 
 @lru_cache(maxsize=1024)
@@ -116,7 +117,7 @@ def _salt(client: str) -> str:
 def _delta(completion: _Completion) -> Delta:
     if completion.error or completion.object == "error":
         raise reported(completion.error or completion.message)
-    delta = Delta()
+    delta = Delta(cuts_silently=completion.system_fingerprint == "fp_ollama")
     if usage := completion.usage:
         cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else 0
         delta.tokens = Tokens(usage.prompt_tokens or 0, usage.completion_tokens or 0, cached or 0)

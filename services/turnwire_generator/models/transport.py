@@ -40,6 +40,8 @@ class Transport:
             self._secrets.append(key := _api_key(config.api_key_env))
             self._headers["Authorization"] = f"Bearer {key}"
         self.urls = urls
+        self._connected: set[URL] = set()
+        """The servers to which a connection may have been kept."""
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
                 limit=0, ssl=_trust(config), keepalive_timeout=_KEEP_ALIVE_S
@@ -76,6 +78,17 @@ class Transport:
             raise self._explain(error) from None
 
     async def _post(self, url: URL, body: bytes, headers: dict[str, str]) -> aiohttp.ClientResponse:
+        if url in self._connected:
+            # A server may close a kept connection just as it is used again. That is no fault.
+            try:
+                return await self._send(url, body, headers)
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                self._connected.discard(url)
+        response = await self._send(url, body, headers)
+        self._connected.add(url)
+        return response
+
+    async def _send(self, url: URL, body: bytes, headers: dict[str, str]) -> aiohttp.ClientResponse:
         data = body if len(body) < _LARGE_BODY_BYTES else io.BytesIO(body)
         # The read timeout starts only once the body is sent, and a frozen server takes no body.
         async with asyncio.timeout(self._timeout_s):
