@@ -13,13 +13,16 @@ def parsed(
     dialect: Dialect, pieces: Iterable[str], tools: Sequence[ToolOffer] = (), **options: bool
 ) -> JsonObject:
     cut_off = options.pop("cut_off", False)
+    pieces = list(pieces)
     parser = ReplyParser(dialect, tools, **options)
     try:
         streamed = "".join(map(parser.feed, pieces))
         reply = parser.finish(cut_off=cut_off)
     except ParseError:
         return ERROR
-    assert streamed + reply.last_text == reply.content
+    before, closed, _ = "".join(pieces).partition("</think>")
+    unannounced = closed and not before.startswith("<think>") and not options.get("in_reasoning")
+    assert unannounced or streamed + reply.last_text == reply.content
     calls = [{"name": call.name, "arguments": call.arguments} for call in reply.calls]
     return {"content": reply.content, "calls": calls}
 

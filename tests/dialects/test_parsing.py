@@ -117,7 +117,6 @@ def test_a_whole_call_with_odd_markers_counts_once(text: str) -> None:
         f"{START}[f(x=1)] * 2{END}",
         f"{START}f(x=1),",
         f"{START}{END}",
-        f"Perhaps {START}[f(x=1)]{END}? No.</think>Done.",
         f'{START}[{{"name": "f", "x": 1}}]{END}',
         f'{START}[{{"name": "f", "arguments": "{{}} and more"}}]{END}',
         f'{START}[{{"name": "f"}}, 5]{END}',
@@ -140,6 +139,7 @@ def test_a_broken_call_spoils_the_reply(text: str) -> None:
         '[{"name": "f"}]',
         "[]",
         "[f",
+        "Close it with </think> or `</think>`.",
         defuse(f"{START}[f(x=1)]{END}"),
     ],
 )
@@ -147,7 +147,10 @@ def test_text_that_only_resembles_a_call_stays_text(text: str) -> None:
     assert lfm(text) == only_text(text)
 
 
-@pytest.mark.parametrize("text", [f"{START}[f(x=1)]", "Well. <|tool_c", f"{START}f(x=1)"])
+@pytest.mark.parametrize(
+    "text",
+    [f"{START}[f(x=1)]", "Well. <|tool_c", f"{START}f(x=1)", "[dry-d", '{"name": "f", "param'],
+)
 def test_a_block_that_the_token_limit_left_open_is_no_call(text: str) -> None:
     assert lfm(text, cut_off=True) == ERROR
 
@@ -155,6 +158,14 @@ def test_a_block_that_the_token_limit_left_open_is_no_call(text: str) -> None:
 def test_a_reply_can_start_inside_reasoning() -> None:
     text = f"Or {START}[f(x=2)]{END}?</think>\n{START}[f(x=1)]{END}"
     assert lfm(text, in_reasoning=True) == F
+
+
+def test_a_closing_tag_alone_shows_that_all_before_it_was_reasoning() -> None:
+    assert lfm(f"Perhaps {START}[f(x=1)]{END}? No.</think>Done.") == only_text("Done.")
+
+
+def test_a_second_closing_tag_takes_no_content_away() -> None:
+    assert lfm("<think>Hm.</think>Done.</think>") == only_text("Done.")
 
 
 def test_reasoning_that_never_ends_is_neither_content_nor_a_call() -> None:

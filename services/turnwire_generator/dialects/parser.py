@@ -2,6 +2,7 @@
 
 - The result does not depend on how the text is cut into pieces.
 - What `feed` and `finish` hand back adds up to the content, so no marker or reasoning is in it.
+  The exception is reasoning that was never announced: only its closing tag gives it away.
 - Text flows until the first call starts. The rest is kept and read once, at the end, by the
   dialect: only it knows whether a marker stands inside a string.
 - One broken call spoils the whole reply.
@@ -13,6 +14,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
+from turnwire_generator.dialects import bare_lists
 from turnwire_generator.dialects.dialect import Dialect
 from turnwire_generator.dialects.literals import Cursor, CutOffError, ParseError
 from turnwire_generator.dialects.signatures import check_call_count, find_tool
@@ -22,9 +24,6 @@ from turnwire_schemas.limits import MAX_REPLY_CHARS, json_problem
 _THINK, _END_THINK = "<think>", "</think>"
 _ENDS_OF_TURN = ("<|im_end|>", "<|im_start|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>")
 _NOISE = ("<|startoftext|>",)
-_LIST_SO_FAR = re.compile(r"\[\s{0,64}+[\w$@.-]{0,256}+\s{0,8}+")
-_LIST_OF_CALLS = re.compile(r"\[\s{0,64}+(?:\{|([\w$@.-]{1,256}+)\s{0,8}+\()")
-_JSON_NAME = re.compile(r'\[\s*+\{\s*+"name"\s*+:\s*+"([^"]*+)"\s*+,\s*+"(?:arguments|parameters)"')
 _NOT_SPACE = re.compile(r"\S")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -88,11 +87,14 @@ class ReplyParser:
         self._state = _State.REASONING if in_reasoning else _State.TEXT
         self._may_be_bare = dialect.bare_lists and bool(tools) and not json_answer
         self._json_answer = json_answer
+        self._has_reasoned = in_reasoning
         self._length = 0
         self._undecided = ""
         """The end of the text so far, where that may be the start of a marker."""
         self._kept: list[str] = []
         self._content: list[str] = []
+        self._news: list[str] = []
+        """The content that has not been handed back yet."""
         self._space: list[str] = []
         """White space that is content only if more text follows."""
         self._calls: list[ToolCall] = []
@@ -110,13 +112,12 @@ class ReplyParser:
         if self._keeps_text():
             self._kept.append(piece)
             return ""
-        known = len(self._content)
         text = self._undecided + piece
         self._undecided = ""
         start = self._scan(text, 0)
         if self._keeps_text():
             self._kept.append(text[start:])
-        return "".join(self._content[known:])
+        return self._take_news()
 
     def finish(self, *, cut_off: bool = False, server_calls: Sequence[ToolCall] = ()) -> Reply:
         """End the reply.
@@ -125,10 +126,11 @@ class ReplyParser:
             cut_off: The model was stopped at a token limit.
             server_calls: The calls that the server's own parser took out of the text.
         """
-        known = len(self._content)
         cursor = Cursor("".join(self._kept))
         if self._state is _State.MAYBE_CALLS:
-            self._read_bare_list(cursor)
+            self._calls = bare_lists.read_bare_list(
+                cursor, self._dialect, self._tools, ends_of_turn=_ENDS_OF_TURN
+            )
             self._state, self._may_be_bare = _State.TEXT, False
             cursor.at = self._scan(cursor.text, cursor.at)
         blocks = 0
@@ -138,18 +140,18 @@ class ReplyParser:
             self._read_block(cursor, cut_off=cut_off)
             self._state, self._may_be_bare = _State.TEXT, False
             cursor.at = self._scan(cursor.text, cursor.at)
-        if cut_off and server_calls:
-            raise CutOffError
         if self._state is _State.TEXT and self._undecided:
-            if not any(opener.startswith(self._undecided) for opener in self._dialect.openers):
-                self._emit(self._undecided)
-            elif cut_off or self._calls:
+            opening = any(opener.startswith(self._undecided) for opener in self._dialect.openers)
+            if opening and (cut_off or self._calls):
                 raise CutOffError
-            elif not server_calls:
+            if not (opening and server_calls):
                 self._emit(self._undecided)
+        # A server's parser may have dropped the last call, or closed what was still open.
+        if cut_off and (server_calls or bare_lists.was_becoming_a_call(self.content, self._tools)):
+            raise CutOffError
         calls = [*server_calls, *(call for call in self._calls if call not in server_calls)]
         check_call_count(len(calls))
-        return Reply(self.content, tuple(map(self._checked, calls)), "".join(self._content[known:]))
+        return Reply(self.content, tuple(map(self._checked, calls)), self._take_news())
 
     def _keeps_text(self) -> bool:
         return self._state is _State.CALLS or self._state is _State.MAYBE_CALLS
@@ -164,10 +166,10 @@ class ReplyParser:
                 self._state, at = _State.TEXT, end + len(_END_THINK)
             if self._may_be_bare and not self._content:
                 at = word.start() if (word := _NOT_SPACE.search(text, at)) else len(text)
-                if _LIST_SO_FAR.fullmatch(text, at):
+                if bare_lists.is_too_short_to_tell(text, at):
                     self._undecided = text[at:]
                     break
-                if self._opens_like_calls(text, at):
+                if bare_lists.opens_like_calls(text, at, self._tools):
                     self._state = _State.MAYBE_CALLS
                     break
             if not (marker := self._markers.whole.search(text, at)):
@@ -183,29 +185,44 @@ class ReplyParser:
         return at
 
     def _follow(self, marker: str, *, before: str) -> None:
-        if self._calls and marker == _END_THINK:
-            raise ParseError("A tool call stands inside reasoning. Write it after the reasoning.")
         if self._calls and marker == self._dialect.closer and before.strip():
             raise ParseError(f"A tool call must start with {self._dialect.openers[0]}.")
         self._emit(before)
-        if self._json_answer and self._content and marker not in _ENDS_OF_TURN:
+        if marker in _ENDS_OF_TURN:
+            self._state = _State.ENDED
+        elif self._json_answer and self._content:
             self._emit(marker)
         elif marker in self._dialect.openers:
             self._state = _State.CALLS
         elif marker == _THINK:
-            self._state = _State.REASONING
-        elif marker in _ENDS_OF_TURN:
-            self._state = _State.ENDED
+            self._state, self._has_reasoned = _State.REASONING, True
+        elif marker == _END_THINK:
+            self._close_unopened_reasoning()
+
+    def _close_unopened_reasoning(self) -> None:
+        """The prompt ended in `<think>` and nobody said so, unless the tag is only mentioned."""
+        previous = (self._space or self._content or [""])[-1]
+        if previous.endswith((" ", "`")) and not self._calls:
+            self._emit(_END_THINK)
+        elif not self._has_reasoned:
+            self._has_reasoned = True
+            self._content, self._news, self._space, self._calls = [], [], [], []
 
     def _emit(self, text: str) -> None:
         if not self._content:
             text = text.lstrip()
         if words := text.rstrip():
-            self._content += self._space
-            self._content.append(words if words.isascii() else _SURROGATE.sub("\ufffd", words))
+            storable = words if words.isascii() else _SURROGATE.sub("\ufffd", words)
+            self._content.append("".join(self._space) + storable)
+            self._news.append(self._content[-1])
             self._space.clear()
         if len(words) < len(text):
             self._space.append(text[len(words) :])
+
+    def _take_news(self) -> str:
+        news = "".join(self._news)
+        self._news.clear()
+        return news
 
     def _read_block(self, cursor: Cursor, *, cut_off: bool) -> None:
         closer, start = self._dialect.closer, cursor.at
@@ -223,34 +240,6 @@ class ReplyParser:
             cursor.at = len(cursor.text)
         elif not cursor.text.startswith((*self._dialect.openers, *_ENDS_OF_TURN), cursor.at):
             cursor.fail(closer)
-
-    def _opens_like_calls(self, text: str, at: int) -> bool:
-        found = _LIST_OF_CALLS.match(text, at)
-        return found is not None and (found[1] is None or self._knows(found[1]))
-
-    def _read_bare_list(self, cursor: Cursor) -> None:
-        """Take the list as calls if it is the whole reply and names only known tools."""
-        text = cursor.text
-        named = _JSON_NAME.match(text) or _LIST_OF_CALLS.match(text)
-        meant_as_calls = bool(named and named[1] and self._knows(named[1]))
-        try:
-            calls = self._dialect.read_calls(cursor, self._tools)
-        except ParseError as error:
-            is_whole_reply = isinstance(error, CutOffError) or text.rstrip().endswith((")]", "}]"))
-            if meant_as_calls and is_whole_reply:
-                raise
-        else:
-            cursor.take(self._dialect.closer)
-            is_whole_reply = not cursor.peek() or text.startswith(_ENDS_OF_TURN, cursor.at)
-            # `[{"name": "tide"}]` may be an answer that lists the tools.
-            meant_as_calls |= any(call.arguments for call in calls)
-            if meant_as_calls and is_whole_reply and all(self._knows(call.name) for call in calls):
-                self._calls = calls
-                return
-        cursor.at = 0
-
-    def _knows(self, name: str) -> bool:
-        return find_tool(name, self._tools) is not None
 
     def _checked(self, call: ToolCall) -> ToolCall:
         if problem := json_problem(call.name) or json_problem(call.arguments):

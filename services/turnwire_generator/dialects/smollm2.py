@@ -22,7 +22,9 @@ To call tools, reply in exactly this format, with NO other text:
 <tool_call>[
 {{"name": "func_name", "arguments": {{"argument1": "value1", "argument2": "value2"}}}}
 ]</tool_call>"""
-_AFTER_RESULTS = "Using this result, answer my question in one plain sentence. Do not call a tool."
+_AFTER_RESULTS = (
+    "Using this result, write one plain sentence that states the answer. Do not call a tool."
+)
 _AFTER_FAILURE = "Tell me in one plain sentence why that did not work. Do not call a tool."
 
 
