@@ -83,7 +83,7 @@ class Cluster:
     async def partition_counts(self, topics: Iterable[str]) -> dict[str, int]:
         """Also checks the topics: a consumer stays silent about one that it has no right to."""
         counts = {}
-        for topic in await self.admin.describe_topics(list(topics)):
+        for topic in await self._describe(list(topics)):
             if topic["error_code"] and not topic["partitions"]:
                 denied = topic["error_code"] == TopicAuthorizationFailedError.errno
                 problem = "is not open to this user" if denied else "does not exist"
@@ -100,10 +100,17 @@ class Cluster:
 
     async def is_reachable(self) -> bool:
         try:
-            await asyncio.wait_for(self.admin.describe_cluster(), 2)
+            await asyncio.wait_for(self._describe([]), 2)
         except (KafkaError, TimeoutError):
             return False
         return True
+
+    async def _describe(self, topics: list[str]) -> Any:
+        try:
+            return await self.admin.describe_topics(topics)
+        except KafkaConnectionError:
+            # A broker closes a connection whose SASL session has expired, at its next request.
+            return await self.admin.describe_topics(topics)
 
 
 async def _starts(client: AIOKafkaAdminClient) -> bool:

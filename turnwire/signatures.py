@@ -16,6 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from turnwire_schemas.base import JsonObject, explain
 
 _CHOICES = re.compile(r"\s*\(choices:\s*(\[.*\])\s*\)", re.IGNORECASE | re.DOTALL)
+_SECTION = re.compile(r"^((?:Args|Arguments|Returns|Raises):)$", re.MULTILINE)
 
 # It warns of every argument whose type the docstring leaves to the signature.
 logging.getLogger("griffe").setLevel(logging.ERROR)
@@ -77,9 +78,7 @@ class Signature:
         for name, argument in schema["properties"].items():
             note = self._notes.get(name, "")
             if choices := _CHOICES.search(note):
-                limited = argument["items"] if argument.get("type") == "array" else argument
-                optional = {"type": "null"} in argument.get("anyOf", [])
-                limited["enum"] = _read_choices(choices[1]) + [None] * optional
+                _limit(argument, _read_choices(choices[1]))
             if description := _CHOICES.sub("", note).strip():
                 argument.setdefault("description", description)
         return schema
@@ -116,12 +115,25 @@ def _context_field(name: str, hint: Any) -> str | None:
 
 def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
     text, notes = [], dict[str, str]()
-    for section in griffe.Docstring(inspect.getdoc(function) or "").parse("google"):
+    # griffe sees a section only after a blank line, which many docstrings leave out.
+    docstring = _SECTION.sub(r"\n\1", inspect.getdoc(function) or "")
+    for section in griffe.Docstring(f"\n{docstring}").parse("google"):
         if isinstance(section, griffe.DocstringSectionText):
             text.append(section.value)
         elif isinstance(section, griffe.DocstringSectionParameters):
             notes |= {item.name: " ".join(item.description.split()) for item in section.value}
-    return "\n\n".join(text), notes
+    return "\n\n".join(text).strip(), notes
+
+
+def _limit(schema: JsonObject, choices: list[Any]) -> None:
+    """Choices apply to the items of a list, and leave an optional argument optional."""
+    if schema.get("type") == "array":
+        _limit(schema["items"], choices)
+    elif "anyOf" in schema:
+        for alternative in schema["anyOf"]:
+            _limit(alternative, choices)
+    elif schema.get("type") != "null":
+        schema["enum"] = choices
 
 
 def _read_choices(text: str) -> list[Any]:

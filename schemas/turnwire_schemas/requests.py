@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, Json, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Json, StringConstraints
 
 from turnwire_schemas.base import JsonObject, Record
 from turnwire_schemas.limits import MAX_ID_CHARS, json_problem
@@ -100,7 +100,17 @@ class Message(Record):
     """A JSON Schema that the final answer must satisfy."""
 
 
-class Append(Record):
+def _require_type(schema: JsonObject) -> None:
+    schema["required"] = ["type", *schema["required"]]
+
+
+class _Typed(Record):
+    """On the wire, only a message may leave out its `type`."""
+
+    model_config = ConfigDict(json_schema_extra=_require_type)
+
+
+class Append(_Typed):
     """Stores messages with no model call, after any open turn."""
 
     type: Literal["append"] = "append"
@@ -109,7 +119,7 @@ class Append(Record):
     messages: PastMessages
 
 
-class Approval(Record):
+class Approval(_Typed):
     """Decides on a call that is waiting for a person."""
 
     type: Literal["approval"] = "approval"
@@ -125,7 +135,7 @@ class Approval(Record):
     """Comes back as `decision_id` if this decision is the one that counts."""
 
 
-class Cancel(Record):
+class Cancel(_Typed):
     """Cancels one turn."""
 
     type: Literal["cancel"] = "cancel"
@@ -134,7 +144,7 @@ class Cancel(Record):
     """The running or queued turn to cancel. By default, the running one."""
 
 
-class Erase(Record):
+class Erase(_Typed):
     """Cancels every turn and deletes the history. Only `seq` and hashed request ids remain."""
 
     type: Literal["erase"] = "erase"

@@ -1,7 +1,6 @@
 """The records that leave a partition: where each goes, and with what key and headers."""
 
 import zlib
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -30,7 +29,7 @@ class Outgoing(NamedTuple):
     partition: int
     key: bytes | None
     value: bytes | None
-    headers: Sequence[tuple[str, bytes]] = ()
+    headers: list[tuple[str, bytes]]
     is_awaited: bool = True
 
 
@@ -86,4 +85,4 @@ class Outbox:
             value=value[:room],
             truncated=len(value) > room,
         )
-        return Outgoing(self._names.dead_letters, 0, None, letter.encode())
+        return Outgoing(self._names.dead_letters, 0, None, letter.encode(), [])

@@ -1,0 +1,165 @@
+"""Runs one conversation's core in memory, with a clock that moves only when told to."""
+
+from itertools import count
+
+from turnwire_generator.conversation import (
+    Address,
+    Catalogs,
+    Conversation,
+    Seen,
+    Ticket,
+    World,
+    decide,
+)
+from turnwire_generator.conversation import commands as do
+from turnwire_generator.conversation.inputs import (
+    ModelAnswered,
+    RequestArrived,
+    ResultArrived,
+    SlotGranted,
+    TimePassed,
+)
+from turnwire_generator.prompt import Answer, Tokens, ToolCall
+from turnwire_schemas.calls import Call, Catalog, ReplyTo, Result, ToolSpec
+from turnwire_schemas.config import Config
+from turnwire_schemas.requests import Approval, Message
+
+ADDRESS = Address("default", "c")
+
+
+def spec(name, properties=None, **fields):
+    parameters = {"type": "object", "properties": properties or {}, "additionalProperties": False}
+    return ToolSpec(name=name, parameters=parameters, **fields)
+
+
+READ_ONLY = {"effect": "read_only", "needs_approval": False}
+HOURS = spec("hours", {"branch": {"enum": ["central", "west"]}}, **READ_ONLY, timeout_s=10)
+RENEW = spec("renew", {"loan": {"type": "string"}}, timeout_s=10)
+NOTIFY = spec("notify", {"to": {"type": "string"}}, needs_approval=False, timeout_s=10)
+
+
+def call(name, **arguments):
+    return ToolCall(name, arguments)
+
+
+class Driver:
+    def __init__(self, *, tools=(HOURS, RENEW, NOTIFY), agent=None, executor=None, generator=None):
+        self.configure(agent=agent, executor=executor, generator=generator)
+        if tools is not None:
+            self.announce(*tools)
+        self.now = 1000.0
+        self.state = Conversation()
+        self.events, self.dispatched, self.prompts = [], [], []
+        self.history, self._shelf, self._seen = {}, {}, {}
+        self.wants_model = False
+        self._ids = count(1)
+
+    def configure(self, *, name="a", agent=None, executor=None, generator=None):
+        config = Config.model_validate(
+            {
+                "models": {"m": {"url": "http://127.0.0.1/v1", "name": "m"}},
+                "agents": {name: {"model": "m", "tools": ["lib.*"], **(agent or {})}},
+                "executors": {"lib": executor, "other": None},
+                "generator": generator,
+            }
+        )
+        self.world = World(config, Catalogs(config), self, partition=0)
+
+    def announce(self, *tools, executor="lib"):
+        self.world.catalogs.add(executor, Catalog(tools=list(tools)))
+
+    def messages(self, _address, start):
+        return [self.history[index] for index in range(start, self.state.length)]
+
+    def shelved(self, _address, number):
+        return self._shelf[number]
+
+    def seen(self, _address, request_id):
+        return self._seen.get(request_id)
+
+    def feed(self, happened):
+        """Return the events that the input led to."""
+        before = len(self.events)
+        self.state, commands = decide(ADDRESS, self.state, happened, now=self.now, world=self.world)
+        for command in commands:
+            match command:
+                case do.Publish(event):
+                    self.events.append(event)
+                case do.Dispatch(_, record):
+                    self.dispatched.append(record)
+                case do.Remember(index, message):
+                    assert index not in self.history
+                    self.history[index] = message
+                case do.Shelve(number, arrival):
+                    self._shelf[number] = arrival
+                case do.MarkSeen(request_id, outcome):
+                    self._seen[request_id] = Seen(outcome)
+                case do.Forget():
+                    self.history, self._seen = {}, dict.fromkeys(self._seen, Seen(None))
+                case do.AskModel() | do.AbortModel():
+                    self.wants_model = isinstance(command, do.AskModel)
+                case do.CallModel(_, prompt):
+                    self.prompts.append(prompt)
+        return self.events[before:]
+
+    def ticket(self, request_id=None, deadline_s=None):
+        deadline = deadline_s and self.now + deadline_s
+        return Ticket(request_id or f"r{next(self._ids)}", self.now, "", "", "a", deadline)
+
+    def send(self, request):
+        ticket = self.ticket(request.request_id, getattr(request, "deadline_s", None))
+        return self.feed(RequestArrived(ticket, request))
+
+    def say(self, content="hi", **fields):
+        return self.send(Message(conversation_id="c", content=content, **fields))
+
+    def prompt(self):
+        assert self.wants_model
+        self.feed(SlotGranted())
+        return self.prompts[-1]
+
+    def answer(self, *calls, content="", **fields):
+        self.prompt()
+        turn, self.wants_model = self.state.turn, False
+        answer = Answer(content, calls, tokens=Tokens(10, 5), **fields)
+        attempt = f"a{next(self._ids)}"
+        return self.feed(
+            ModelAnswered(turn.ticket.request_id, turn.step, attempt, self.now, answer)
+        )
+
+    def reply(self, content="done", **fields):
+        return self.answer(content=content, **fields)
+
+    def result(self, call_id, content="fine", status="ok", executor="lib"):
+        reply_to = ReplyTo(client="default", conversation_id="c", partition=0)
+        result = Result(call_id=call_id, reply_to=reply_to, status=status, content=content)
+        return self.feed(ResultArrived(executor, result))
+
+    def decide_on(self, call_id, decision="approve", **fields):
+        return self.send(
+            Approval(conversation_id="c", call_id=call_id, decision=decision, **fields)
+        )
+
+    def wait(self, seconds):
+        self.now += seconds
+        due_at = self.state.due_at
+        return self.feed(TimePassed(self.now)) if due_at and due_at <= self.now else []
+
+    def make(self, *calls, **fields):
+        """Open a turn whose first step makes `calls`. Return their ids."""
+        self.say(**fields)
+        return [event.call_id for event in self.answer(*calls) if hasattr(event, "call_id")]
+
+    @property
+    def calls(self):
+        return [record for record in self.dispatched if isinstance(record, Call)]
+
+
+def brief(events):
+    """Each event's type, with its status, error code or reason."""
+
+    def detail(event):
+        error = getattr(event, "error", None)
+        return error.code if error else getattr(event, "status", getattr(event, "reason", ""))
+
+    return [f"{event.type} {detail(event)}".strip() for event in events]

@@ -1,0 +1,187 @@
+import pytest
+
+from tests.conversation.driver import HOURS, READ_ONLY, Driver, brief, call, spec
+from turnwire_schemas.calls import Withdrawal
+from turnwire_schemas.requests import Cancel
+
+CENTRAL, WEST = call("hours", branch="central"), call("hours", branch="west")
+RENEW, NOTIFY = call("renew", loan="L-1"), call("notify", to="ann")
+
+
+def test_parallel_results_stand_in_the_order_of_their_calls():
+    driver = Driver()
+    first, second = driver.make(CENTRAL, WEST)
+    driver.result(second, "ten")
+    assert not driver.wants_model
+    driver.result(first, "nine")
+    assert [message.content for message in driver.prompt().messages[-2:]] == ["nine", "ten"]
+
+
+def test_only_the_first_result_counts_and_only_from_the_executor_that_was_asked():
+    driver = Driver()
+    (call_id,) = driver.make(CENTRAL)
+    assert driver.result(call_id, executor="other") == []
+    assert brief(driver.result(call_id) + driver.result(call_id)) == ["tool.finished ok"]
+
+
+@pytest.mark.parametrize(
+    ("made", "told"),
+    [
+        (call("hours", branch="north"), '"north" is not one of "central" or "west"'),
+        (call("hours", floor=2), "'floor' was unexpected"),
+        (call("hour"), "Unknown tool 'hour'. Did you mean 'hours'?"),
+        (RENEW, "Unknown tool 'renew'"),
+        (call("search_tools", query="x"), "Unknown tool 'search_tools'"),
+    ],
+)
+def test_an_invalid_or_unlisted_call_is_refused_and_the_model_is_told(made, told):
+    driver = Driver(agent={"tools": ["lib.hours"]})
+    driver.make(made)
+    assert (driver.events[-1].status, driver.calls) == ("invalid", [])
+    assert told in driver.prompt().messages[-1].content
+
+
+@pytest.mark.parametrize(
+    ("made", "context", "runs"),
+    [
+        (CENTRAL, {"chosen": "central"}, True),
+        (CENTRAL, {"chosen": "north"}, False),
+        (CENTRAL, None, False),
+        (call("hours"), {"chosen": "north"}, False),
+    ],
+)
+def test_a_pinned_argument_must_equal_the_context(made, context, runs):
+    driver = Driver(agent={"pin": {"lib.hours.branch": "chosen"}})
+    driver.make(made, context=context)
+    assert bool(driver.calls) == runs
+    assert not any("north" in message.content for message in driver.history.values())
+
+
+@pytest.mark.parametrize(
+    ("granted", "context", "sent"),
+    [
+        (["member"], {"member": 7, "secret": 1}, [{"member": 7}]),
+        (["member"], {}, []),
+        ([], {"member": 7}, []),
+    ],
+)
+def test_an_executor_gets_only_the_context_that_it_is_granted(granted, context, sent):
+    tool = spec("loans", required_context=["member"], **READ_ONLY)
+    driver = Driver(tools=[tool], executor={"context": granted})
+    driver.make(call("loans"), context=context)
+    assert [record.context for record in driver.calls] == sent
+
+
+def test_a_large_result_is_cut_and_both_model_and_client_are_told():
+    driver = Driver(executor={"max_result_bytes": 301})
+    (finished,) = driver.result(driver.make(CENTRAL)[0], "é" * 1000)
+    assert (finished.content, finished.truncated, finished.original_bytes) == (
+        "é" * 150,
+        True,
+        2000,
+    )
+    assert driver.prompt().messages[-1].content.endswith("The whole result had 2000 bytes.]")
+
+
+@pytest.mark.parametrize(("made", "status"), [(CENTRAL, "timeout"), (NOTIFY, "outcome_unknown")])
+def test_a_call_that_gets_no_answer_is_withdrawn(made, status):
+    driver = Driver()
+    (call_id,) = driver.make(made)
+    assert driver.wait(11) == []
+    assert brief(driver.wait(1)) == [f"tool.finished {status}"]
+    assert driver.dispatched[-1] == Withdrawal(call_id=call_id)
+
+
+def test_one_calls_timeout_leaves_the_others_waiting():
+    driver = Driver()
+    driver.make(CENTRAL, RENEW)
+    assert brief(driver.wait(12)) == ["tool.finished timeout"]
+
+
+def test_a_tool_with_a_long_timeout_outlasts_the_default_deadline():
+    driver = Driver(tools=[spec("slow", timeout_s=3600, **READ_ONLY)])
+    driver.make(call("slow"))
+    assert driver.wait(3000) == []
+
+
+def test_cancelling_gives_every_call_a_result():
+    driver = Driver()
+    driver.make(CENTRAL, RENEW, NOTIFY)
+    assert brief(driver.send(Cancel(conversation_id="c"))) == [
+        "tool.finished cancelled",
+        "tool.finished cancelled",
+        "tool.finished outcome_unknown",
+        "turn.cancelled cancelled",
+    ]
+    assert sorted(driver.history) == list(range(5))
+
+
+def test_a_late_result_is_published_once():
+    driver = Driver()
+    (call_id,) = driver.make(NOTIFY, request_id="r")
+    driver.wait(12)
+    driver.reply()
+    assert driver.result(call_id, status="outcome_unknown") == []
+    assert driver.result(call_id, executor="other") == []
+    (late,) = driver.result(call_id, "sent") + driver.result(call_id, "sent")
+    assert (late.type, late.request_id, late.content) == ("tool.late_result", "r", "sent")
+
+
+def test_repeating_a_call_of_unknown_outcome_needs_approval():
+    driver = Driver()
+    driver.result(driver.make(NOTIFY)[0], status="outcome_unknown")
+    assert brief(driver.answer(call("notify", to="Ann")))[-1] == "approval.requested"
+    driver.make(NOTIFY, call("notify", to="bob"), when_busy="interrupt")
+    assert brief(driver.events[-2:]) == ["approval.requested", "tool.called"]
+
+
+def test_a_call_with_side_effects_runs_once_approved_and_records_who_decided():
+    driver = Driver()
+    (call_id,) = driver.make(RENEW)
+    assert (driver.wait(3600), driver.calls) == ([], [])
+    (called,) = driver.decide_on(call_id, by="ann")
+    assert brief(driver.decide_on(call_id)) == ["request.rejected not_applicable"]
+    assert (called.decided_by, [record.approved for record in driver.calls]) == ("ann", [True])
+
+
+def test_the_operator_can_demand_approval_of_a_read_only_tool():
+    driver = Driver(agent={"require_approval": ["lib.hours"]})
+    driver.make(CENTRAL)
+    assert (driver.events[-1].type, driver.calls) == ("approval.requested", [])
+
+
+def test_parallel_calls_are_decided_one_by_one_and_the_model_reads_the_reason():
+    driver = Driver()
+    first, second, _ = driver.make(RENEW, RENEW, RENEW)
+    driver.decide_on(second, "reject", reason="Overdue.")
+    driver.decide_on(first)
+    driver.result(first)
+    assert brief(driver.wait(24 * 3600)) == ["tool.finished expired"]
+    assert "Overdue." in driver.prompt().messages[-2].content
+    assert [record.call_id for record in driver.calls] == [first]
+
+
+def test_edited_arguments_are_validated_and_pinned_again():
+    driver = Driver(agent={"pin": {"lib.renew.loan": "loan"}})
+    (call_id,) = driver.make(RENEW, context={"loan": "L-1"})
+    for edit in ({"loan": 5}, {"loan": "L-2"}):
+        assert brief(driver.decide_on(call_id, arguments=edit)) == [
+            "request.rejected not_applicable"
+        ]
+    assert brief(driver.decide_on(call_id)) == ["tool.called"]
+
+
+def test_the_model_is_told_of_an_edit():
+    driver = Driver()
+    (call_id,) = driver.make(RENEW)
+    driver.decide_on(call_id, arguments={"loan": "L-2"})
+    driver.result(call_id)
+    assert driver.calls[0].arguments == {"loan": "L-2"}
+    assert '{"loan":"L-2"}' in driver.prompt().messages[-1].content
+
+
+def test_a_waiting_call_is_validated_again_if_its_tool_has_changed():
+    driver = Driver()
+    (call_id,) = driver.make(RENEW)
+    driver.announce(HOURS, spec("renew", {"loan": {"type": "integer"}}))
+    assert (brief(driver.decide_on(call_id)), driver.calls) == (["tool.finished invalid"], [])

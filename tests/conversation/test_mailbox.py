@@ -1,0 +1,142 @@
+from tests.conversation.driver import Driver, brief, call
+from turnwire_generator.conversation import Conversation
+from turnwire_generator.conversation.inputs import Outlived, RequestArrived
+from turnwire_generator.prompt import (
+    AssistantMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+)
+from turnwire_schemas.events import Error, ErrorCode
+from turnwire_schemas.requests import Append, Cancel, Erase, Message
+
+NOTE = Append(conversation_id="c", messages=[{"role": "assistant", "content": "note"}])
+
+
+def test_messages_and_appends_wait_their_turn():
+    driver = Driver()
+    driver.say("one")
+    assert driver.send(NOTE) + driver.say("two") == []
+    assert brief(driver.reply("eins"))[1:] == [
+        "turn.completed",
+        "conversation.appended",
+        "turn.started",
+    ]
+    assert [m.content for m in driver.prompt().messages] == ["one", "eins", "note", "two"]
+
+
+def test_a_busy_conversation_can_reject():
+    driver = Driver()
+    driver.say()
+    assert brief(driver.say(when_busy="reject")) == ["turn.failed busy"]
+
+
+def test_an_interrupt_cancels_running_and_queued_turns_but_keeps_appends():
+    driver = Driver()
+    driver.say()
+    driver.say()
+    driver.send(NOTE)
+    assert brief(driver.say(when_busy="interrupt")) == [
+        "turn.cancelled interrupted",
+        "turn.cancelled interrupted",
+        "conversation.appended",
+        "turn.started",
+    ]
+
+
+def test_a_full_queue_refuses_more():
+    driver = Driver(generator={"max_queued": 1})
+    driver.say()
+    driver.say()
+    refused = driver.say() + driver.send(NOTE)
+    assert brief(refused) == ["turn.failed overloaded", "request.rejected overloaded"]
+
+
+def test_a_repeated_request_id_starts_no_turn_and_gets_the_first_outcome():
+    driver = Driver()
+    driver.say(request_id="first")
+    driver.say(request_id="second")
+    while_open = driver.say(request_id="first") + driver.say(request_id="second")
+    completed = driver.reply()[1]
+    (afterwards,) = driver.say(request_id="first")
+    assert [(event.outcome, event.ended) for event in while_open] == [(None, False)] * 2
+    assert (afterwards.outcome, afterwards.ended) == (completed, True)
+
+
+def test_an_invalid_message_fails_once():
+    driver = Driver()
+    message = Message(conversation_id="c", content="x")
+    arrival = RequestArrived(driver.ticket(), message).refused(Error.of(ErrorCode.TOO_LARGE, ""))
+    events = driver.feed(arrival) + driver.feed(arrival)
+    assert brief(events) == ["turn.failed too_large", "request.repeated"]
+
+
+def test_a_queued_turn_can_be_cancelled_or_time_out_on_its_own():
+    driver = Driver()
+    driver.say()
+    driver.say(request_id="unwanted")
+    driver.say(request_id="hurried", deadline_s=5)
+    events = driver.send(Cancel(conversation_id="c", request_id="unwanted")) + driver.wait(5)
+    assert [event.request_id for event in events] == ["unwanted", "hurried"]
+    assert brief(events) == ["turn.cancelled cancelled", "turn.failed deadline_exceeded"]
+    assert driver.state.turn is not None
+
+
+def test_a_message_that_arrives_after_its_deadline_never_starts():
+    driver = Driver()
+    arrival = RequestArrived(driver.ticket(deadline_s=5), Message(conversation_id="c", content="x"))
+    driver.wait(6)
+    assert brief(driver.feed(arrival)) == ["turn.failed deadline_exceeded"]
+
+
+def test_a_request_that_cannot_apply_brings_no_conversation_about():
+    driver = Driver()
+    events = driver.send(Cancel(conversation_id="c")) + driver.decide_on("call_x")
+    assert [(event.type, event.seq) for event in events] == [("request.rejected", None)] * 2
+    assert driver.state == Conversation()
+
+
+def test_a_conversation_starts_from_a_history_only_if_it_is_empty():
+    made = {"id": "1", "function": {"name": "hours", "arguments": '{"branch": "west"}'}}
+    history = [
+        {"role": "system", "content": "Be kind."},
+        {"role": "user", "content": "West?"},
+        {"role": "assistant", "tool_calls": [made]},
+        {"role": "tool", "tool_call_id": "1", "content": "ten"},
+    ]
+    driver = Driver()
+    driver.say(history=history)
+    assert driver.prompt().messages == [
+        SystemMessage("Be kind."),
+        UserMessage("West?"),
+        AssistantMessage("", (ToolCall("hours", {"branch": "west"}, "1"),)),
+        ToolMessage("ten", "1", "hours"),
+        UserMessage("hi"),
+    ]
+    driver.reply()
+    assert brief(driver.say(history=history)) == ["turn.failed invalid_request"]
+
+
+def test_erasing_leaves_only_seq_and_request_ids():
+    driver = Driver()
+    driver.make(call("notify", to="ann"), request_id="r")
+    driver.say()
+    driver.send(NOTE)
+    assert brief(driver.send(Erase(conversation_id="c"))) == [
+        "tool.finished outcome_unknown",
+        "turn.cancelled erased",
+        "turn.cancelled erased",
+        "request.rejected not_applicable",
+        "conversation.erased",
+    ]
+    assert (driver.state, driver.history) == (Conversation(seq=8), {})
+    assert driver.say(request_id="r")[0].outcome is None
+
+
+def test_only_an_idle_conversation_outlives_its_time():
+    driver = Driver()
+    driver.say()
+    assert driver.feed(Outlived(driver.ticket())) == []
+    driver.reply()
+    assert brief(driver.feed(Outlived(driver.ticket()))) == ["conversation.erased"]

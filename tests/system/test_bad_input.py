@@ -1,0 +1,89 @@
+import json
+
+import pytest
+
+from tests.rig.services import until
+from tests.system.turns import stored
+from turnwire_schemas.dead_letters import DeadLetter
+from turnwire_schemas.limits import MAX_REQUEST_BYTES
+
+pytestmark = pytest.mark.kafka
+
+
+@pytest.fixture(scope="module")
+async def publish(shared):
+    async with shared.producer(compression_type="zstd") as producer:
+
+        async def publish(value, **options):
+            return await producer.send_and_wait(shared.names.requests("default"), value, **options)
+
+        yield publish
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (b"{not json", "not JSON"),
+        ('{"conversation_id": "é"}'.encode("latin-1"), "not UTF-8"),
+        (b"[1]", "not a JSON object"),
+        (None, "no value"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b'{"content": "hello"}', "conversation_id: Field required"),
+        (b'{"conversation_id": "a", "conversation_id": "b"}', "'conversation_id' is repeated"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+async def test_an_unreadable_record_is_rejected_and_kept(shared, client, publish, value, cause):
+    sent = await publish(value, key=b"key", headers=[("traceparent", b"\xff")])
+    await stored(client, lambda e: e.type == "request.rejected" and cause in e.error.message)
+    records = await shared.records(shared.names.dead_letters)
+    letters = [DeadLetter.model_validate_json(record.value) for record in records]
+    (letter,) = [letter for letter in letters if cause in letter.cause]
+    assert (letter.value, letter.origin.offset) == (value or b"", sent.offset)
+
+
+@pytest.mark.parametrize(
+    ("fields", "code", "cause"),
+    [
+        ({"content": 5}, "invalid_request", "content: Input should be a valid string"),
+        ({"content": "x" * MAX_REQUEST_BYTES}, "too_large", "the limit is 4194304"),
+        ({"content": "\ud83d"}, "invalid_request", "half of a surrogate pair"),
+        ({"agent": "helpr"}, "unknown_agent", "Did you mean 'helper'?"),
+        ({"when_busy": "wait"}, "invalid_request", "when_busy"),
+        ({"context": {"n": float("nan")}}, "invalid_request", "not finite"),
+        ({"context": json.loads('{"a":' * 70 + "1" + "}" * 70)}, "invalid_request", "64 levels"),
+        ({"history": [{"role": "tool", "content": ""}]}, "invalid_request", "no call asked for"),
+        ({"response_schema": {"$ref": "http://127.0.0.1:1/s"}}, "invalid_request", "remote $ref"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+async def test_an_invalid_message_fails_its_turn(client, publish, fields, code, cause):
+    await publish(json.dumps({"conversation_id": cause, "content": "hi", **fields}).encode())
+    (failed,) = await stored(client, lambda event: event.conversation_id == cause)
+    assert (failed.type, failed.error.code) == ("turn.failed", code)
+    assert cause in failed.error.message
+
+
+async def test_a_record_as_people_really_write_it_is_served(shared, client, publish):
+    fields = {"type": None, "conversation_id": 42, "content": "hi", "agent": None, "colour": 1}
+    await publish(json.dumps(fields, indent=2).replace("\n", "\r\n").encode("utf-8-sig"))
+    await stored(client, lambda e: (e.conversation_id, e.type) == ("42", "turn.completed"))
+    generator = shared.services[-1]
+    assert await generator.metric("turnwire_unknown_fields_total") == 1
+    assert '"fields": ["colour"]' in generator.log.read_text()
+
+
+async def test_a_request_near_the_limit_is_served(client):
+    assert (await client.ask("é" * (MAX_REQUEST_BYTES // 2 - 200))).content.startswith("You said")
+
+
+async def test_an_unreadable_result_goes_to_the_dead_letters(shared, client):
+    topic = shared.names.results("kit")
+    async with shared.producer("executor.kit") as producer:
+        await producer.send_and_wait(topic, b'{"version": 2}')
+
+    async def buried():
+        return [r for r in await shared.records(shared.names.dead_letters) if topic in str(r.value)]
+
+    (letter,) = await until(buried)
+    assert b"version: Input should be 1" in letter.value

@@ -1,0 +1,22 @@
+from dataclasses import replace
+
+from aiokafka.structs import OffsetAndMetadata
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from turnwire_executor.progress import Progress
+
+
+@settings(derandomize=True, database=None)
+@given(st.integers(0, 10**12), st.integers(0, 1000), st.integers(1, 10**6))
+def test_a_commit_fits_the_broker_and_never_calls_an_unfinished_call_finished(start, count, gap):
+    unfinished = set(range(start, start + count * gap, gap))
+    progress = replace(Progress.of(start + count * gap, unfinished), claims_from=start)
+    commit = progress.to_commit()
+    assert len(commit.metadata) <= 4096
+    assert Progress.from_commit(commit) == progress
+    assert not any(map(progress.is_finished, unfinished))
+
+
+def test_an_offset_that_an_operator_reset_reads_every_claim():
+    assert Progress.from_commit(OffsetAndMetadata(7, "")) == Progress(end=7, claims_from=0)
