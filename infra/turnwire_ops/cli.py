@@ -30,12 +30,15 @@ COMMANDS = {
     "init": Command("init:init", "Write a project that works with no edits."),
     "dev": Command("dev:dev", "Run Kafka and every service on this machine.", "local"),
     "chat": Command("chat:chat", "Talk to an agent."),
+    "tail": Command("tail:tail", "Watch events as they happen."),
+    "inspect": Command("inspect:inspect", "Say what a conversation is waiting for."),
     "approve": Command("approve:approve", "Decide on the calls that wait for a person."),
     "dead-letters": Command("dead_letters:app", "List or replay unreadable records."),
     "doctor": Command("doctor:doctor", "Check a system, and say what to fix.", "admin,generator"),
     "provision": Command("provision:provision", "Create topics, users and rights.", "admin"),
     "generator": Command("serve:generator", "Run one generator.", "generator"),
     "executor": Command("serve:executor", "Run one executor.", "mcp"),
+    "gateway": Command("gateway:gateway", "Run one gateway, with the console.", "gateway"),
     "parse": Command("parse:parse", "Parse the calls in a model's output.", "generator"),
 }
 

@@ -16,6 +16,9 @@ from turnwire_ops.state_folder import StateFolder
 from turnwire_schemas.config import Config, ExecutorConfig
 from turnwire_schemas.names import GENERATOR, executor_principal
 
+GATEWAY = "gateway"
+"""The one role that is no principal: it reads the credentials of the clients that it serves."""
+
 # `-P` keeps a project's `calendar.py` or `queue.py` from replacing Python's own.
 _TURNWIRE = [sys.executable, "-P", "-u", "-m", "turnwire_ops"]
 
@@ -42,6 +45,7 @@ def services(config: Config, *, project: Path, folder: StateFolder) -> Iterator[
     for name, executor in config.executors.items():
         if executor.replicas and (executor.module or executor.mcp):
             yield _executor(name, executor, project)
+    yield _gateway(folder)
 
 
 class Replica:
@@ -67,7 +71,7 @@ class Replica:
             **basics("OTEL_"),
             **shared_env,
             **service.env,
-            **credentials[service.role],
+            **({} if service.role == GATEWAY else credentials[service.role]),
             "TURNWIRE_INSTANCE": self.instance,
             "TURNWIRE_CACHE_DIR": str(folder.cache(file_name)),
             "TURNWIRE_HTTP_PORT": str(self._port),
@@ -92,6 +96,11 @@ def _generator(config: Config, folder: StateFolder) -> Service:
             api_keys |= declared([model.api_key_env], key=f"models.{name}.api_key_env")
     arguments = ["generator", "--config", str(folder.config)]
     return Service(GENERATOR, GENERATOR, arguments, config.generator.replicas, api_keys)
+
+
+def _gateway(folder: StateFolder) -> Service:
+    files = ["--config", str(folder.config), "--credentials", str(folder.credentials)]
+    return Service(GATEWAY, GATEWAY, ["gateway", *files], 1, {})
 
 
 def _executor(name: str, executor: ExecutorConfig, project: Path) -> Service:

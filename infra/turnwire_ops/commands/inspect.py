@@ -1,0 +1,137 @@
+"""`turnwire inspect`"""
+
+import asyncio
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from turnwire import kafka
+from turnwire.feed import read_event
+from turnwire.settings import KafkaSettings
+from turnwire_ops.access import DEFAULT_ACCESS, Access
+from turnwire_ops.talk.view import signature
+from turnwire_ops.terminal import err, line, out
+from turnwire_schemas.events import (
+    ApprovalRequested,
+    ConversationErased,
+    Event,
+    StepFinished,
+    Terminal,
+    ToolCalled,
+    ToolFinished,
+    TurnCancelled,
+    TurnFailed,
+    TurnStarted,
+)
+
+
+def inspect(
+    conversation_id: str, /, *, client: str | None = None, access: Access = DEFAULT_ACCESS
+) -> None:
+    """Say what a conversation is waiting for, and give its latest turn's trace id.
+
+    The exit code is 1 if Kafka has no event of it.
+
+    Args:
+        conversation_id: The conversation.
+        client: The client that it belongs to.
+    """
+    settings = access.client(client)
+    standing = asyncio.run(_read(settings, conversation_id))
+    if standing is None:
+        problem = f"The client {settings.client!r} has no event of {conversation_id!r}."
+        err.print(line(f"{problem} If a request was sent, no generator has taken it yet."))
+        sys.exit(1)
+    for name, value in [("conversation", conversation_id), *standing.facts(datetime.now(UTC))]:
+        out.print(line(f"{name:<14}{value}"))
+
+
+@dataclass(slots=True)
+class Standing:
+    """Where a conversation's latest turn stands, going by its events."""
+
+    since: datetime
+    """When the turn last moved on."""
+    request_id: str | None = None
+    agent: str | None = None
+    trace_id: str | None = None
+    step: int = 0
+    open_calls: dict[str, ApprovalRequested | ToolCalled] = field(default_factory=dict)
+    ending: Terminal | ConversationErased | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.request_id) and self.ending is None
+
+    def after(self, event: Event, trace_id: str) -> "Standing":
+        if isinstance(event, ConversationErased):
+            return Standing(event.time, ending=event)
+        if isinstance(event, TurnStarted):
+            return Standing(event.time, event.request_id, event.agent, trace_id)
+        if not isinstance(
+            event, StepFinished | ApprovalRequested | ToolCalled | ToolFinished | Terminal
+        ):
+            return self
+        if event.request_id != self.request_id:
+            if self.is_open:  # A queued turn ended.
+                return self
+            # The turn was refused, or its start is older than the topic's retention.
+            return Standing(event.time, event.request_id, None, trace_id).after(event, trace_id)
+        self.since = event.time
+        match event:
+            case StepFinished():
+                self.step = event.step
+            case ApprovalRequested() | ToolCalled():
+                self.open_calls[event.call_id] = event
+            case ToolFinished():
+                self.open_calls.pop(event.call_id, None)
+            case _:
+                self.ending = event
+        return self
+
+    def facts(self, now: datetime) -> Iterator[tuple[str, str]]:
+        for wait in self._waits(now):
+            yield "waiting for", wait
+        if self.ending:
+            yield "ended", f"{_ago(self.since, now)} ago: {_outcome(self.ending)}"
+        known = {"agent": self.agent, "request": self.request_id, "trace": self.trace_id}
+        yield from ((name, value) for name, value in known.items() if value)
+
+    def _waits(self, now: datetime) -> Iterator[str]:
+        if not self.is_open:
+            yield "nothing"
+        elif not self.open_calls:
+            yield f"the model, in step {self.step + 1}, for {_ago(self.since, now)}"
+        for call in self.open_calls.values():
+            what = f"{signature(call)}, for {_ago(call.time, now)}"
+            if isinstance(call, ToolCalled):
+                yield f"the executor {call.executor!r} to run {what}"
+            else:
+                yield f"approval of {what}: turnwire approve {call.call_id}"
+
+
+async def _read(settings: KafkaSettings, conversation_id: str) -> Standing | None:
+    async with kafka.Cluster.connect(settings) as cluster:
+        partitions = await cluster.partitions(settings.names.events(settings.client))
+    key, standing = conversation_id.encode(errors="replace"), None
+    async with kafka.Reader.open(settings, partitions) as reader:
+        async for records in reader.catch_up():
+            for record in records:
+                if record.key == key and (event := read_event(record)):
+                    trace_id = kafka.header(record, "traceparent")[3:35]
+                    standing = (standing or Standing(event.time)).after(event, trace_id)
+    return standing
+
+
+def _outcome(ending: Terminal | ConversationErased) -> str:
+    match ending:
+        case TurnFailed():
+            return f"{ending.error.code}: {ending.error.message}"
+        case TurnCancelled():
+            return ending.reason
+    return ending.type.partition(".")[2]
+
+
+def _ago(then: datetime, now: datetime) -> str:
+    return str(timedelta(seconds=max(0, round((now - then).total_seconds()))))

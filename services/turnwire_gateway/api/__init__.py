@@ -1,0 +1,1 @@
+"""The HTTP routes, but for those that follow OpenAI's API."""

@@ -1,0 +1,94 @@
+"""Puts the routes together, with their errors and their OpenAPI document."""
+
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.utils import get_openapi
+from pydantic import ValidationError
+from pydantic.json_schema import models_json_schema
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from turnwire.errors import TurnError
+from turnwire_gateway.api import pages, reading, sending
+from turnwire_gateway.api.bodies import answer
+from turnwire_gateway.completions import routes as completions
+from turnwire_gateway.completions.request import CompletionRequest
+from turnwire_gateway.errors import Problem, RefusalError, status_of
+from turnwire_gateway.gateway import Gateway
+from turnwire_schemas.base import explain
+from turnwire_schemas.events import Error, ErrorCode
+from turnwire_schemas.requests import REQUEST_TYPES
+
+_CALLER_GONE = 499
+_REFUSALS = (
+    *(RefusalError, TurnError, ClientDisconnect),
+    *(ValidationError, RequestValidationError, HTTPException),
+)
+
+
+def build_app(gateway: Gateway) -> FastAPI:
+    app = FastAPI(
+        # FastAPI's own reference pages load scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers=dict.fromkeys(_REFUSALS, _refuse),
+    )
+    app.state.gateway = gateway
+    problems: dict[int | str, dict[str, Any]] = {
+        "default": {"model": Problem, "description": "An error"}
+    }
+    for router in (completions.router, sending.router, reading.router):
+        app.include_router(router, responses=problems)
+    app.include_router(pages.build_router())
+
+    @app.get("/openapi.json", include_in_schema=False)
+    async def openapi() -> dict[str, Any]:
+        return _document(app)
+
+    return app
+
+
+@cache
+def _document(app: FastAPI) -> dict[str, Any]:
+    document = get_openapi(title="Turnwire", version=version("turnwire"), routes=app.routes)
+    _, bodies = models_json_schema(
+        [(model, "validation") for model in (CompletionRequest, *REQUEST_TYPES.values())],
+        ref_template="#/components/schemas/{model}",
+    )
+    for model in REQUEST_TYPES.values():
+        schema = bodies["$defs"][model.__name__]
+        del schema["properties"]["type"], schema["properties"]["conversation_id"]
+        schema["required"].remove("conversation_id")
+    document["components"]["schemas"] |= bodies["$defs"]
+    return document
+
+
+async def _refuse(_request: Request, cause: Exception) -> Response:
+    match cause:
+        case RefusalError() | TurnError():
+            response = answer(Problem(error=cause.error), status_of(cause.error))
+        case ValidationError():
+            response = _invalid(explain(cause))
+        case RequestValidationError():
+            response = _invalid("; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in cause.errors()))
+        case HTTPException():
+            code = cause.detail.lower().replace(" ", "_")
+            error = Error(code=code, message="See /docs for the routes.", retryable=False)
+            response = answer(Problem(error=error), cause.status_code)
+            response.headers.update(cause.headers or {})
+        case _:
+            response = Response(status_code=_CALLER_GONE)
+    if response.status_code == 401:
+        response.headers["www-authenticate"] = "Bearer"
+    return response
+
+
+def _invalid(message: str) -> Response:
+    return answer(Problem(error=Error.of(ErrorCode.INVALID_REQUEST, message)), 400)

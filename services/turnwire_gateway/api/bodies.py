@@ -1,0 +1,45 @@
+"""Reads and writes JSON bodies.
+
+Routes read their own, so that nothing is read from a caller who has no token.
+"""
+
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import BaseModel
+from pydantic_core import from_json
+
+from turnwire_gateway.errors import RefusalError
+from turnwire_schemas.base import JsonObject, Record
+from turnwire_schemas.limits import MAX_REQUEST_BYTES, json_problem
+
+
+async def read_object(request: Request) -> JsonObject:
+    """An empty body counts as an empty object, and a null as a field that was left out."""
+    too_large = RefusalError("too_large", f"A body may have {MAX_REQUEST_BYTES} bytes at most.")
+    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_REQUEST_BYTES:
+            raise too_large
+    try:
+        fields = from_json(body or b"{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise RefusalError("unreadable", f"The body is not JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise RefusalError("unreadable", "The body is not a JSON object.")
+    if problem := json_problem(fields):
+        raise RefusalError("invalid_request", f"The body cannot be stored: {problem}.")
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def answer(record: Record, status: int = 200) -> Response:
+    return Response(record.encode(), status, {"cache-control": "no-store"}, "application/json")
+
+
+def takes(model: type[BaseModel]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads a `model`."""
+    schema = {"$ref": f"#/components/schemas/{model.__name__}"}
+    return {"requestBody": {"content": {"application/json": {"schema": schema}}}}

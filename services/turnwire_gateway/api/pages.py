@@ -1,0 +1,52 @@
+"""Serves the console and the API's reference page, which hold no data and need no token."""
+
+from importlib.resources import files
+from pathlib import PurePath
+
+from fastapi import APIRouter, Response
+
+from turnwire_gateway.errors import RefusalError
+
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_POLICY = [
+    "default-src 'none'",
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
+    *(f"{directive} 'none'" for directive in ("base-uri", "form-action", "frame-ancestors")),
+    # With these, the browser refuses to parse any string as markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+]
+_HEADERS = {
+    "content-security-policy": "; ".join(_POLICY),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-cache",
+}
+
+
+def build_router() -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+    folder = files("turnwire_gateway") / "console"
+    contents = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+    @router.get("/console/{name}")
+    async def asset(name: str) -> Response:
+        media_type = _MEDIA_TYPES.get(PurePath(name).suffix)
+        if not (media_type and name in contents):
+            raise RefusalError("not_found", "There is no such file.")
+        return Response(contents[name], headers=_HEADERS, media_type=media_type)
+
+    @router.get("/")
+    async def console() -> Response:
+        return await asset("index.html")
+
+    @router.get("/docs")
+    async def reference() -> Response:
+        return await asset("reference.html")
+
+    return router

@@ -1,0 +1,151 @@
+"""The routes that read the index."""
+
+import json
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+
+from turnwire_gateway import sse
+from turnwire_gateway.api.access import Authenticated
+from turnwire_gateway.api.bodies import answer
+from turnwire_gateway.api.sending import ConversationId
+from turnwire_gateway.credentials import Role
+from turnwire_gateway.following import follow
+from turnwire_gateway.index import queries
+from turnwire_gateway.index.views import Conversation, Conversations, Inbox, State, Tools
+from turnwire_schemas.base import JsonObject, Record
+from turnwire_schemas.limits import MAX_ID_CHARS, MIB
+
+_MAX_SEQ = 2**62
+
+After = Annotated[int, Query(ge=0, le=_MAX_SEQ, description="Start after this `seq`.")]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most entries in a page.")]
+Cursor = Annotated[
+    str | None, Query(pattern=queries.CURSOR_PATTERN, description="The last page's `next`.")
+]
+
+router = APIRouter(prefix="/v1", tags=["Reading"])
+
+
+class Said(Record):
+    seq: int
+    role: str
+    content: str
+
+
+class Transcript(Record):
+    conversation: Conversation
+    messages: list[Said]
+    """What was said in these events: messages, replies, and imported history."""
+    events: list[JsonObject]
+    """As on the events topic, each with its `trace_id`."""
+    next: int | None
+    """The `after` of the next page, if there is one."""
+
+
+class Identity(Record):
+    name: str
+    role: Role
+    agents: dict[str, list[str]]
+    """The agents of each client that the token reaches, the default first."""
+
+
+@router.get("/conversations", response_model=Conversations)
+async def list_conversations(
+    access: Authenticated,
+    state: State | None = None,
+    prefix: Annotated[str, Query(max_length=MAX_ID_CHARS, description="Of the id.")] = "",
+    limit: Limit = 50,
+    cursor: Cursor = None,
+) -> Response:
+    """List conversations, the most recently active first."""
+    index = access.gateway.index
+    await index.catch_up(access.clients)
+    page = await index.database.run(
+        queries.conversations, access.only, limit=limit, state=state, prefix=prefix, cursor=cursor
+    )
+    return answer(page)
+
+
+@router.get("/conversations/{conversation_id:path}/transcript", response_model=Transcript)
+async def read_the_transcript(
+    conversation_id: ConversationId, access: Authenticated, after: After = 0, limit: Limit = 1000
+) -> Response:
+    """Read a conversation, as far back as the events topic reaches. A page holds about 1 MiB."""
+    conversation = await access.require(conversation_id)
+    page = await access.gateway.index.database.run(
+        queries.events, access.client, conversation_id, after=after, limit=limit, max_bytes=MIB
+    )
+    events = [json.loads(stored.json) | {"trace_id": stored.trace_id} for stored in page]
+    transcript = Transcript(
+        conversation=conversation,
+        messages=[said for event in events for said in _said(event)],
+        events=events,
+        next=page[-1].seq if page and page[-1].seq < conversation.seq else None,
+    )
+    return answer(transcript)
+
+
+@router.get(
+    "/conversations/{conversation_id:path}/events",
+    response_class=Response,
+    responses={200: {"description": "Server-sent events", "content": {"text/event-stream": {}}}},
+)
+async def follow_events(
+    conversation_id: ConversationId,
+    access: Authenticated,
+    after: After = 0,
+    last_event_id: Annotated[
+        int | None, Header(ge=0, le=_MAX_SEQ, description="Overrides `after`.")
+    ] = None,
+    tokens: Annotated[bool, Query(description="Also send the text as it is written.")] = False,
+    wait: Annotated[bool, Query(description="Wait for a conversation that is new.")] = False,
+) -> Response:
+    """Stream a conversation's past events and then its new ones. Each one's id is its `seq`."""
+    if not wait:
+        await access.require(conversation_id)
+    link, index = await access.link(), access.gateway.index
+    start = after if last_event_id is None else last_event_id
+    return sse.response(follow(link, index, conversation_id, after=start, tokens=tokens))
+
+
+@router.get("/approvals", response_model=Inbox)
+async def list_waiting_calls(
+    access: Authenticated, limit: Limit = 50, cursor: Cursor = None
+) -> Response:
+    """List the calls that wait for a person, the oldest first."""
+    index = access.gateway.index
+    await index.catch_up(access.clients)
+    return answer(await index.database.run(queries.inbox, access.only, limit=limit, cursor=cursor))
+
+
+@router.get("/tools", response_model=Tools)
+async def summarise_tools(access: Authenticated) -> Response:
+    """Give each tool's outcomes and latency, over the latest 5,000 calls of each client."""
+    index = access.gateway.index
+    await index.catch_up(access.clients)
+    return answer(await index.database.run(queries.tools, access.clients))
+
+
+@router.get("/me", response_model=Identity)
+async def identify_the_token(access: Authenticated) -> Response:
+    """Say whose token this is, and what it reaches."""
+    agents = {client: access.gateway.config.agents_of(client) for client in access.clients}
+    return answer(Identity(name=access.caller.name, role=access.caller.role, agents=agents))
+
+
+def _said(event: JsonObject) -> list[Said]:
+    match event["type"]:
+        case "turn.started":
+            messages = [*(event["history"] or []), {"role": "user", "content": event["content"]}]
+        case "turn.completed":
+            messages = [{"role": "assistant", "content": event["content"]}]
+        case "conversation.appended":
+            messages = event["messages"]
+        case _:
+            messages = []
+    return [
+        Said(seq=event["seq"], role=message["role"], content=message["content"])
+        for message in messages
+        if message["content"] and message["role"] != "tool"
+    ]

@@ -1,0 +1,169 @@
+"""The routes that publish a request, one for each type."""
+
+import os
+from contextlib import aclosing
+from typing import Annotated, Literal, TypeVar
+
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from turnwire.errors import TurnError
+from turnwire_gateway import sse
+from turnwire_gateway.api.access import Access, Authenticated
+from turnwire_gateway.api.bodies import answer, read_object, takes
+from turnwire_gateway.errors import RefusalError, status_of
+from turnwire_gateway.link import Link, answer_within
+from turnwire_schemas.base import Record, unknown
+from turnwire_schemas.events import (
+    ApprovalRequested,
+    ConversationAppended,
+    ConversationErased,
+    RequestRepeated,
+    ToolCalled,
+    ToolFinished,
+    TurnCancelled,
+    TurnCompleted,
+    TurnFailed,
+)
+from turnwire_schemas.limits import MAX_ID_CHARS
+from turnwire_schemas.names import client_principal
+from turnwire_schemas.requests import Append, Approval, Cancel, Erase, Message
+
+R = TypeVar("R", Message, Append, Approval, Cancel, Erase)
+
+ConversationId = Annotated[str, Path(min_length=1, max_length=MAX_ID_CHARS)]
+Wait = Annotated[
+    float, Query(ge=0, le=3600, description="Seconds to wait for the outcome before a 202.")
+]
+_WAIT_S = 60
+
+
+class Accepted(Record):
+    """Kafka has the request. Its outcome will be among the conversation's events."""
+
+    type: Literal["accepted"] = "accepted"
+    conversation_id: str
+    request_id: str | None
+    waiting_for: ApprovalRequested | None = None
+    """The first call that the turn needs a decision on."""
+
+
+router = APIRouter(
+    prefix="/v1/conversations/{conversation_id:path}",
+    tags=["Requests"],
+    responses={202: {"model": Accepted, "description": "There is no outcome yet"}},
+)
+
+
+@router.post("/messages", response_model=TurnCompleted, openapi_extra=takes(Message))
+async def send_message(
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+) -> Response:
+    """Run a turn and answer with its terminal event, or with a 202 once it needs an approval.
+
+    With `stream` and a `wait_s` above 0, the answer is the turn's events and tokens as
+    server-sent events, to its end. Hanging up does not cancel the turn.
+    """
+    message = await _read(Message, request, access, conversation_id)
+    link, waiting_for = await access.link(), None
+    if not wait_s:
+        await link.send(message)
+    elif message.stream:
+        return sse.response(sse.relay(_frames(link, message)))
+    else:
+        turn = link.turn(message, tokens=False)
+        async with answer_within(wait_s), aclosing(turn):
+            async for event in turn:
+                match event:
+                    case TurnCompleted():
+                        return answer(event)
+                    case TurnFailed():
+                        return answer(event, status_of(event.error))
+                    case TurnCancelled():
+                        raise RefusalError("cancelled", f"The turn was {event.reason}.")
+                    case ApprovalRequested():
+                        waiting_for = event
+                        break
+    return _accepted(message, waiting_for)
+
+
+@router.post(
+    "/append", response_model=ConversationAppended | RequestRepeated, openapi_extra=takes(Append)
+)
+async def append_messages(
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+) -> Response:
+    """Store messages with no model call, after any open turn."""
+    return await _submit(access, await _read(Append, request, access, conversation_id), wait_s)
+
+
+@router.post("/approvals", response_model=ToolCalled | ToolFinished, openapi_extra=takes(Approval))
+async def decide_on_a_call(
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+) -> Response:
+    """Approve, edit or reject a waiting call. For an operator, `by` is always the token's name."""
+    approval, caller = await _read(Approval, request, access, conversation_id), access.caller
+    by = (approval.by or client_principal(caller.name)) if caller.role == "client" else caller.name
+    return await _submit(access, approval.model_copy(update={"by": by}), wait_s)
+
+
+@router.post("/cancel", response_model=TurnCancelled, openapi_extra=takes(Cancel))
+async def cancel_a_turn(
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+) -> Response:
+    """Cancel the running turn, or the running or queued one with `request_id`."""
+    return await _submit(access, await _read(Cancel, request, access, conversation_id), wait_s)
+
+
+@router.post("/erase", response_model=ConversationErased, openapi_extra=takes(Erase))
+async def erase_a_conversation(
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+) -> Response:
+    """Cancel every turn and delete the history, in the generator and in every gateway."""
+    erase = await _read(Erase, request, access, conversation_id)
+    was_known = await access.find(conversation_id)
+    # The generator keeps a conversation for longer than the events topic does.
+    response = await _submit(access, erase, wait_s)
+    if not was_known and response.status_code == 200:
+        problem = "No such conversation has events. Any older history under this id is now erased."
+        raise RefusalError("not_found", problem)
+    return response
+
+
+async def _read(kind: type[R], request: Request, access: Access, conversation_id: str) -> R:
+    fields = await read_object(request)
+    for name in fields.keys() - kind.model_fields.keys():
+        raise RefusalError("invalid_request", unknown("field", name, kind.model_fields))
+    if fields.setdefault("conversation_id", conversation_id) != conversation_id:
+        raise RefusalError("invalid_request", "conversation_id: it differs from the path's.")
+    if kind is not Cancel:  # There, it names the turn to cancel.
+        fields.setdefault("request_id", os.urandom(12).hex())
+    record = kind.model_validate(fields)
+    access.permit(record)
+    return record
+
+
+async def _submit(
+    access: Access, request: Append | Approval | Cancel | Erase, wait_s: float
+) -> Response:
+    link = await access.link()
+    try:
+        async with answer_within(wait_s):
+            return answer(await link.submit(request))
+    except TurnError as rejection:
+        if status_of(rejection.error) == 409:
+            await access.require(request.conversation_id)
+        raise
+    return _accepted(request)
+
+
+async def _frames(link: Link, message: Message) -> sse.Frames:
+    async with aclosing(link.turn(message, tokens=True)) as turn:
+        async for item in turn:
+            yield sse.frame_of(item)
+
+
+def _accepted(
+    request: Message | Append | Approval | Cancel | Erase, call: ApprovalRequested | None = None
+) -> Response:
+    ids = {"conversation_id": request.conversation_id, "request_id": request.request_id}
+    return answer(Accepted(**ids, waiting_for=call), 202)

@@ -1,0 +1,107 @@
+"""Turns a request for a completion into the message that starts a fresh conversation."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from turnwire_schemas.base import JsonObject, Record
+from turnwire_schemas.requests import Id, Message, PastCall
+
+_INSTRUCTING = ("system", "developer")
+
+
+class TextPart(Record):
+    type: Literal["text"]
+    text: str
+
+
+class ChatMessage(Record):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[TextPart] | None = None
+    tool_calls: list[PastCall] | None = None
+    tool_call_id: Id | None = None
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _is_text(cls, content: Any) -> Any:
+        for part in content if isinstance(content, list) else ():
+            if isinstance(part, dict) and part.get("type") != "text":
+                raise ValueError("only parts of type `text` are supported")
+        return content
+
+    @property
+    def text(self) -> str | None:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content)
+        return self.content
+
+
+class NamedSchema(Record):
+    schema_: JsonObject = Field(default={}, alias="schema")
+
+
+class ResponseFormat(Record):
+    type: Literal["text", "json_object", "json_schema"] = "text"
+    json_schema: NamedSchema | None = None
+
+    @model_validator(mode="after")
+    def _has_its_schema(self) -> Self:
+        if self.type == "json_schema" and self.json_schema is None:
+            raise ValueError("the type `json_schema` needs the field `json_schema`")
+        return self
+
+    @property
+    def response_schema(self) -> JsonObject | None:
+        if self.type == "json_schema" and self.json_schema:
+            return self.json_schema.schema_
+        return {"type": "object"} if self.type == "json_object" else None
+
+
+class StreamOptions(Record):
+    include_usage: bool | None = None
+
+
+class CompletionRequest(Record):
+    """Other fields, such as `temperature`, are ignored: the agent's configuration decides."""
+
+    model: Id
+    """An agent's name."""
+    messages: list[ChatMessage] = Field(min_length=1)
+    """System and developer messages add to the instructions. The last other one is a user's."""
+    stream: bool = False
+    stream_options: StreamOptions = Field(default_factory=StreamOptions)
+    response_format: ResponseFormat = Field(default_factory=ResponseFormat)
+    n: Literal[1] = 1
+    context: JsonObject | None = None
+    """Not OpenAI's: values for `pin` and `FromContext`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_tools(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and (fields.get("tools") or fields.get("functions")):
+            raise ValueError("tools: an agent runs its own tools, and cannot call the caller's")
+        return fields
+
+    @model_validator(mode="after")
+    def _ends_with_a_question(self) -> Self:
+        last = self._dialogue[-1:]
+        if not (last and last[0].role == "user" and last[0].text):
+            raise ValueError("messages: the last one must be a user's, and not be empty")
+        return self
+
+    def message(self, conversation_id: str) -> Message:
+        *earlier, last = self._dialogue
+        instructions = [m.text for m in self.messages if m.role in _INSTRUCTING and m.text]
+        return Message(
+            conversation_id=conversation_id,
+            agent=self.model,
+            content=last.text,
+            instructions="\n\n".join(instructions) or None,
+            history=[dict(message) | {"content": message.text} for message in earlier] or None,
+            context=self.context,
+            response_schema=self.response_format.response_schema,
+        )
+
+    @property
+    def _dialogue(self) -> list[ChatMessage]:
+        return [message for message in self.messages if message.role not in _INSTRUCTING]

@@ -1,0 +1,48 @@
+"""Why an HTTP request was not served."""
+
+from turnwire_schemas.base import Record
+from turnwire_schemas.events import Error, ErrorCode
+
+_STATUSES: dict[str, int] = {
+    ErrorCode.UNREADABLE: 400,
+    ErrorCode.INVALID_REQUEST: 400,
+    ErrorCode.CONTEXT_OVERFLOW: 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    ErrorCode.UNKNOWN_AGENT: 404,
+    ErrorCode.NOT_APPLICABLE: 409,
+    ErrorCode.BUSY: 409,
+    "cancelled": 409,
+    ErrorCode.TOO_LARGE: 413,
+    ErrorCode.REPEATED_CALL: 422,
+    ErrorCode.STEP_LIMIT: 422,
+    ErrorCode.TOKEN_BUDGET: 422,
+    ErrorCode.OVERLOADED: 429,
+    ErrorCode.MODEL_ERROR: 502,
+    ErrorCode.BAD_MODEL_OUTPUT: 502,
+    "unavailable": 503,
+    ErrorCode.MODEL_UNAVAILABLE: 503,
+    ErrorCode.TOOLS_UNAVAILABLE: 503,
+    ErrorCode.DEADLINE_EXCEEDED: 504,
+}
+
+
+class Problem(Record):
+    """The body of every answer that is not a success."""
+
+    error: Error
+
+
+class RefusalError(Exception):
+    def __init__(self, code: str, message: str, *, retryable: bool = False) -> None:
+        super().__init__(message)
+        self.error = Error(code=code, message=message, retryable=retryable)
+
+
+def unavailable(message: str) -> RefusalError:
+    return RefusalError("unavailable", message, retryable=True)
+
+
+def status_of(error: Error) -> int:
+    return _STATUSES.get(error.code, 500)

@@ -1,0 +1,94 @@
+"""Follows one conversation for a reader of any speed.
+
+Events come live while the reader keeps up, and from the index whenever it has fallen behind, so
+it misses none and holds a bounded amount of memory. Tokens that it is too slow for are dropped,
+and made up for in one piece when their step ends.
+"""
+
+import json
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator
+
+from turnwire.streaming import TokenOrder, TokensDiscarded
+from turnwire_gateway import sse
+from turnwire_gateway.index import Index, queries
+from turnwire_gateway.link import Link
+from turnwire_schemas.events import EVENT_TYPES, Event, StepFinished, Terminal, Token
+
+_PAGE_EVENTS = 200
+_PAGE_BYTES = 64 * 1024
+_REMEMBERED_TURNS = 16
+
+
+async def follow(
+    link: Link, index: Index, conversation_id: str, *, after: int, tokens: bool
+) -> AsyncGenerator[bytes, None]:
+    """Yield the frames of the events after `seq` number `after`, without end."""
+    client, position = link.settings.client, _Position(after, tokens=tokens)
+    async with link.backlog(conversation_id, tokens=tokens) as backlog:
+        yield sse.OPENED
+        is_behind = True
+        while True:
+            if is_behind or backlog.has_dropped:
+                is_behind = backlog.has_dropped = False
+                await index.catch_up([client])
+                while page := await index.database.run(
+                    queries.events,
+                    client,
+                    conversation_id,
+                    after=position.seq,
+                    limit=_PAGE_EVENTS,
+                    max_bytes=_PAGE_BYTES,
+                ):
+                    yield b"".join(position.on_stored(stored.json) for stored in page)
+                continue
+            item = await backlog.get()
+            if isinstance(item, Exception):
+                raise item
+            if isinstance(item, Token):
+                yield position.on_token(item)
+            elif item.seq == position.seq + 1:
+                yield position.on_event(item)
+            else:
+                is_behind = (item.seq or 0) > position.seq
+
+
+class _Position:
+    """What a reader has been given so far."""
+
+    def __init__(self, seq: int, *, tokens: bool) -> None:
+        self.seq = seq
+        self._wants_tokens = tokens
+        self._orders: dict[str, TokenOrder] = {}
+        self._ended: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
+
+    def on_stored(self, body: bytes) -> bytes:
+        fields = json.loads(body)
+        if kind := EVENT_TYPES.get(fields["type"]):
+            return self.on_event(kind.model_validate(fields))
+        self.seq = fields["seq"]
+        return sse.frame(body, name=fields["type"], seq=self.seq)
+
+    def on_event(self, event: Event) -> bytes:
+        self.seq = event.seq or self.seq
+        return b"".join(map(sse.frame_of, self._with_tokens(event)))
+
+    def on_token(self, token: Token) -> bytes:
+        if token.request_id in self._ended:
+            return b""
+        return b"".join(map(sse.frame_of, self._order(token.request_id).on_token(token)))
+
+    def _with_tokens(self, event: Event) -> Iterator[Event | Token | TokensDiscarded]:
+        if self._wants_tokens and isinstance(event, StepFinished):
+            order = self._order(event.request_id)
+            yield from [*order.before(event), event, *order.after()]
+            return
+        if isinstance(event, Terminal):
+            self._orders.pop(event.request_id, None)
+            self._ended.append(event.request_id)
+        yield event
+
+    def _order(self, request_id: str) -> TokenOrder:
+        if request_id not in self._orders and len(self._orders) == _REMEMBERED_TURNS:
+            del self._orders[next(iter(self._orders))]
+        return self._orders.setdefault(request_id, TokenOrder())

@@ -1,0 +1,16 @@
+"""What every route works with."""
+
+from dataclasses import dataclass
+
+from turnwire_gateway.credentials import Credentials
+from turnwire_gateway.index import Index
+from turnwire_gateway.link import Links
+from turnwire_schemas.config import Config
+
+
+@dataclass(frozen=True, slots=True)
+class Gateway:
+    config: Config
+    credentials: Credentials
+    links: Links
+    index: Index

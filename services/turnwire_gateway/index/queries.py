@@ -1,0 +1,156 @@
+"""Reads the index. Every answer is bounded in rows and in bytes.
+
+Where a query takes a `client`, None stands for all of them.
+"""
+
+import json
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from turnwire_gateway.index.views import (
+    Conversation,
+    Conversations,
+    Inbox,
+    State,
+    StoredEvent,
+    Tools,
+    ToolUse,
+    WaitingCall,
+)
+
+CURSOR_PATTERN = r"^\d+\.\d+,[a-z0-9-]+,"
+LATEST_CALLS = 5000
+
+_MAX_INBOX_BYTES = 1024 * 1024
+_OF_CLIENT = "(:client IS NULL OR client = :client)"
+_SUMMARIES = """
+SELECT client, name, c.seq, updated, state, agent, CAST(preview AS TEXT) FROM conversations c
+LEFT JOIN events e ON e.id = last_message LEFT JOIN bodies ON event = e.id
+"""
+
+
+class _Result(NamedTuple):
+    status: str
+    time: float
+    seconds: float | None
+
+
+def conversation(db: sqlite3.Connection, client: str, name: str) -> Conversation | None:
+    row = db.execute(f"{_SUMMARIES} WHERE name = ? AND client = ?", (name, client)).fetchone()
+    return _summary(row) if row else None
+
+
+def conversations(
+    db: sqlite3.Connection,
+    client: str | None,
+    *,
+    limit: int,
+    state: State | None = None,
+    prefix: str = "",
+    cursor: str | None = None,
+) -> Conversations:
+    conditions, values = [_OF_CLIENT], _position(cursor)
+    if state:
+        # SQLite uses a partial index only if the query repeats its condition.
+        conditions.append("state = :state" + " AND state != 'completed'" * (state != "completed"))
+    if prefix:
+        conditions.append("substr(name, 1, length(:prefix)) = :prefix")
+    if cursor:
+        conditions.append("(updated, name, client) < (:time, :name, :owner)")
+    values |= {"client": client, "state": state, "prefix": prefix, "limit": limit + 1}
+    order = "ORDER BY updated DESC, name DESC, client DESC LIMIT :limit"
+    rows = db.execute(f"{_SUMMARIES} WHERE {' AND '.join(conditions)} {order}", values).fetchall()
+    following = None
+    if len(rows) > limit:
+        owner, name, _, updated, *_ = rows[limit - 1]
+        following = _cursor(updated, owner, name)
+    return Conversations(conversations=[_summary(row) for row in rows[:limit]], next=following)
+
+
+def events(
+    db: sqlite3.Connection, client: str, name: str, *, after: int, limit: int, max_bytes: int
+) -> list[StoredEvent]:
+    """The events after `seq` number `after`, up to the first that passes `max_bytes`."""
+    rows = db.execute(
+        "SELECT seq, trace_id, json FROM events JOIN bodies ON event = id"
+        " WHERE conversation = (SELECT id FROM conversations WHERE name = ? AND client = ?)"
+        " AND seq > ? ORDER BY seq LIMIT ?",
+        (name, client, after, limit),
+    )
+    return [StoredEvent(*row) for row in _up_to(max_bytes, rows)]
+
+
+def inbox(
+    db: sqlite3.Connection, client: str | None, *, limit: int, cursor: str | None = None
+) -> Inbox:
+    waiting = f"executor IS NULL AND {_OF_CLIENT}"
+    values = _position(cursor) | {"client": client, "limit": limit}
+    following = f"{waiting} AND (since, call_id) > (:time, :name)"
+    page = (
+        "SELECT since, client, call_id, json FROM open_calls JOIN bodies USING (event)"
+        f" WHERE {following} ORDER BY since, call_id LIMIT :limit"
+    )
+    rows = _up_to(_MAX_INBOX_BYTES, db.execute(page, values))
+    [total] = db.execute(f"SELECT count(*) FROM open_calls WHERE {waiting}", values).fetchone()
+    end = _cursor(*rows[-1][:3]) if rows else None
+    more = f"SELECT 1 FROM open_calls WHERE {following}"
+    return Inbox(
+        approvals=[WaitingCall(client=owner, **json.loads(body)) for _, owner, _, body in rows],
+        total=total,
+        next=end if end and db.execute(more, values | _position(end)).fetchone() else None,
+    )
+
+
+def tools(db: sqlite3.Connection, clients: Iterable[str]) -> Tools:
+    groups: dict[tuple[str, str | None], list[_Result]] = defaultdict(list)
+    latest = "SELECT tool, executor, status, time, seconds FROM results WHERE client = ?"
+    for client in clients:
+        rows = db.execute(f"{latest} ORDER BY time DESC LIMIT ?", (client, LATEST_CALLS))
+        for tool, executor, *result in rows:
+            groups[tool, executor].append(_Result(*result))
+    # The event of a refused call names no executor, so it counts towards its namesake.
+    for tool, executor in list(groups):
+        if executor:
+            groups[tool, executor] += groups.pop((tool, None), [])
+    uses = [_use(tool, executor, results) for (tool, executor), results in groups.items()]
+    return Tools(tools=sorted(uses, key=lambda use: (-use.calls, use.tool)))
+
+
+def _use(tool: str, executor: str | None, results: list[_Result]) -> ToolUse:
+    seconds = sorted(result.seconds for result in results if result.seconds is not None)
+    p50, p95 = (seconds[int(len(seconds) * share)] if seconds else None for share in (0.5, 0.95))
+    return ToolUse(
+        tool=tool,
+        executor=executor,
+        calls=len(results),
+        statuses=Counter(result.status for result in results),
+        p50_s=p50,
+        p95_s=p95,
+        last_called_at=max(result.time for result in results),
+    )
+
+
+def _summary(row: tuple[Any, ...]) -> Conversation:
+    return Conversation.model_validate(dict(zip(Conversation.model_fields, row, strict=True)))
+
+
+def _up_to(max_bytes: int, rows: sqlite3.Cursor) -> list[Any]:
+    """Take rows until their last columns add up to `max_bytes`."""
+    taken = []
+    while max_bytes > 0 and (row := rows.fetchone()):
+        taken.append(row)
+        max_bytes -= len(row[-1])
+    rows.close()
+    return taken
+
+
+def _cursor(time: float, client: str, name: str) -> str:
+    """It holds nothing of this file's own, so any replica can carry on from it."""
+    return f"{time!r},{client},{name}"
+
+
+def _position(cursor: str | None) -> dict[str, Any]:
+    time, owner, name = (cursor or "0,,").split(",", 2)
+    return {"time": float(time), "owner": owner, "name": name}

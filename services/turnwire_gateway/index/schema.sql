@@ -1,0 +1,72 @@
+-- All that users, models and tools wrote is in `bodies`. Its rows are appended, overwritten in
+-- place with zeros, and deleted only from the oldest end. Deleting from the middle would make
+-- SQLite move the neighbours, and leave copies of them that a later erasure does not reach.
+CREATE TABLE bodies (
+    event INTEGER PRIMARY KEY,
+    preview BLOB NOT NULL,
+    json BLOB NOT NULL
+);
+
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY,
+    conversation INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    time REAL NOT NULL,
+    trace_id TEXT NOT NULL
+);
+CREATE INDEX events_in_order ON events (conversation, seq);
+CREATE INDEX events_by_age ON events (time);
+
+CREATE TABLE conversations (
+    id INTEGER PRIMARY KEY,
+    client TEXT NOT NULL,
+    name TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    updated REAL NOT NULL,
+    state TEXT NOT NULL,
+    agent TEXT,
+    open_turn TEXT,  -- Its traceparent, which tells its end from that of a queued turn.
+    last_message INTEGER,
+    UNIQUE (name, client)
+);
+CREATE INDEX conversations_by_age ON conversations (updated, name, client);
+CREATE INDEX conversations_by_state ON conversations (state, updated, name, client)
+    WHERE state != 'completed';
+
+CREATE TABLE open_calls (
+    event INTEGER PRIMARY KEY,
+    call_id TEXT NOT NULL UNIQUE,
+    conversation INTEGER NOT NULL,
+    client TEXT NOT NULL,
+    since REAL NOT NULL,
+    executor TEXT  -- Null while the call waits for approval.
+);
+CREATE INDEX inbox ON open_calls (since, call_id, client) WHERE executor IS NULL;
+CREATE INDEX waiting ON open_calls (conversation) WHERE executor IS NULL;
+
+CREATE TABLE results (
+    event INTEGER PRIMARY KEY,
+    client TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    status TEXT NOT NULL,
+    time REAL NOT NULL,
+    executor TEXT,
+    seconds REAL
+);
+CREATE INDEX results_by_age ON results (client, time);
+
+-- The last record that was read from each partition.
+CREATE TABLE bookmarks (
+    topic TEXT,
+    partition INTEGER,
+    offset INTEGER NOT NULL,
+    timestamp INTEGER NOT NULL,
+    PRIMARY KEY (topic, partition)
+) WITHOUT ROWID;
+
+CREATE TRIGGER forget AFTER DELETE ON events BEGIN
+    UPDATE bodies SET preview = zeroblob(length(preview)), json = zeroblob(length(json))
+        WHERE event = old.id;
+    DELETE FROM open_calls WHERE event = old.id;
+    DELETE FROM results WHERE event = old.id;
+END;

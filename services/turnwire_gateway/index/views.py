@@ -1,0 +1,64 @@
+"""What the index answers with."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from turnwire_schemas.base import Record
+from turnwire_schemas.events import ApprovalRequested
+
+State = Literal["running", "waiting", "completed", "failed", "cancelled", "erased"]
+
+
+class StoredEvent(NamedTuple):
+    seq: int
+    trace_id: str
+    json: bytes
+
+
+class Conversation(Record):
+    client: str
+    conversation_id: str
+    seq: int
+    """Of its latest event."""
+    updated_at: datetime
+    state: State
+    """Of its latest turn. `waiting` is for an approval."""
+    agent: str | None
+    preview: str | None
+    """The start of the message that began its latest turn."""
+
+
+class Conversations(Record):
+    conversations: list[Conversation]
+    """The most recently active first."""
+    next: str | None
+    """The `cursor` of the next page, if there is one."""
+
+
+class WaitingCall(ApprovalRequested):
+    client: str
+
+
+class Inbox(Record):
+    approvals: list[WaitingCall]
+    """The longest waiting first."""
+    total: int
+    next: str | None
+    """The `cursor` of the next page, if there is one."""
+
+
+class ToolUse(Record):
+    tool: str
+    executor: str | None
+    """Null if none of its calls was dispatched."""
+    calls: int
+    statuses: dict[str, int]
+    p50_s: float | None
+    """From dispatch to result. The wait for an approval is not part of it."""
+    p95_s: float | None
+    last_called_at: datetime
+
+
+class Tools(Record):
+    tools: list[ToolUse]
+    """The most used first, over each client's latest calls."""

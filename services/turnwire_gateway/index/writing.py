@@ -1,0 +1,185 @@
+"""Adds events to the index, and removes those that were erased or have expired."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import structlog
+from pydantic import BaseModel, ValidationError
+
+from turnwire.kafka import KafkaRecord, header
+from turnwire_schemas.base import explain
+
+log = structlog.get_logger()
+
+_PREVIEW_CHARS = 160
+_EXPIRED_AT_ONCE = 1000
+_ENDINGS = {"turn.completed": "completed", "turn.failed": "failed", "turn.cancelled": "cancelled"}
+_TRACELESS = frozenset({"request.rejected", "conversation.erased"})
+"""The events that a request for a conversation that does not exist can cause."""
+
+
+class Bookmark(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+
+
+class _Facts(BaseModel):
+    """What the index needs of an event, which may be of a type from a later release."""
+
+    type: str
+    conversation_id: str | None
+    seq: int | None
+    time: datetime
+    agent: str = ""
+    content: str = ""
+    call_id: str | None = None
+    tool: str = ""
+    executor: str | None = None
+    status: str = ""
+
+
+@dataclass(slots=True)
+class _Conversation:
+    id: int
+    seq: int = 0
+    updated: float = 0
+    state: str = "completed"
+    agent: str | None = None
+    open_turn: str | None = None
+    last_message: int | None = None
+
+
+def bookmarks(db: sqlite3.Connection) -> list[Bookmark]:
+    return [Bookmark(*row) for row in db.execute("SELECT * FROM bookmarks")]
+
+
+def add(db: sqlite3.Connection, client: str, records: Sequence[KafkaRecord], cutoff: float) -> bool:
+    """Store one partition's next records, but for those from before `cutoff`.
+
+    Returns:
+        Whether anything was erased, and so `scrub` is due.
+    """
+    by_conversation = defaultdict(list)
+    for record in records:
+        try:
+            facts = _Facts.model_validate_json(record.value or b"")
+        except ValidationError as error:
+            log.warning("Skipping an event", offset=record.offset, cause=explain(error))
+            continue
+        if facts.conversation_id and facts.seq and facts.time.timestamp() >= cutoff:
+            by_conversation[facts.conversation_id].append((facts, record))
+    with db:
+        batch = _Batch(db, client)
+        for name, events in by_conversation.items():
+            batch.add(name, events)
+        batch.flush()
+        last = records[-1]
+        bookmark = Bookmark(last.topic, last.partition, last.offset, last.timestamp)
+        db.execute("REPLACE INTO bookmarks VALUES (?, ?, ?, ?)", bookmark)
+    return batch.has_erased
+
+
+def expire(db: sqlite3.Connection, cutoff: float) -> bool:
+    """Remove some of what happened before `cutoff`, and say whether there was any."""
+    before, oldest = db.total_changes, {"cutoff": cutoff, "limit": _EXPIRED_AT_ONCE}
+    with db:
+        for table, time in (("events", "time"), ("conversations", "updated")):
+            expired = f"SELECT id FROM {table} WHERE {time} < :cutoff ORDER BY {time} LIMIT :limit"
+            if db.execute(f"DELETE FROM {table} WHERE id IN ({expired})", oldest).rowcount:
+                break
+        db.execute("DELETE FROM bodies WHERE event < (SELECT ifnull(min(id), 9e18) FROM events)")
+    return db.total_changes > before
+
+
+def scrub(db: sqlite3.Connection) -> None:
+    """Put the zeros into the main file, and empty the log, which still has the old pages."""
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+class _Batch:
+    def __init__(self, db: sqlite3.Connection, client: str) -> None:
+        self.has_erased = False
+        self._db = db
+        self._client = client
+        self._events: list[tuple[int, int, int, float, str]] = []
+        self._bodies: list[tuple[int, bytes, bytes]] = []
+        self._event_id, self._conversation_id = db.execute(
+            "SELECT (SELECT ifnull(max(event), 0) FROM bodies), ifnull(max(id), 0)"
+            " FROM conversations"
+        ).fetchone()
+
+    def add(self, name: str, events: list[tuple[_Facts, KafkaRecord]]) -> None:
+        row = self._db.execute(
+            "SELECT id, seq, updated, state, agent, open_turn, last_message FROM conversations"
+            " WHERE name = ? AND client = ?",
+            (name, self._client),
+        ).fetchone()
+        self._conversation_id += row is None
+        c = _Conversation(*row) if row else _Conversation(self._conversation_id)
+        for facts, record in events:
+            if c.seq or facts.type not in _TRACELESS:
+                self._apply(c, facts, record)
+        if c.state == "waiting":
+            waiting = "SELECT 1 FROM open_calls WHERE conversation = ? AND executor IS NULL"
+            c.state = "waiting" if self._db.execute(waiting, (c.id,)).fetchone() else "running"
+        if c.seq:
+            columns = (c.seq, c.updated, c.state, c.agent, c.open_turn, c.last_message)
+            self._db.execute(
+                "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (c.id, self._client, name, *columns),
+            )
+
+    def flush(self) -> None:
+        self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", self._events)
+        self._db.executemany("INSERT INTO bodies VALUES (?, ?, ?)", self._bodies)
+        self._events, self._bodies = [], []
+
+    def _apply(self, c: _Conversation, facts: _Facts, record: KafkaRecord) -> None:
+        self._event_id += 1
+        c.seq, c.updated = facts.seq or 0, facts.time.timestamp()
+        traceparent, preview = header(record, "traceparent"), ""
+        match facts.type:
+            case "turn.started":
+                c.state, c.agent, c.open_turn = "running", facts.agent, traceparent
+                c.last_message, preview = self._event_id, facts.content[:_PREVIEW_CHARS]
+            case "approval.requested":
+                c.state = "waiting"
+                self._open_call(c, facts)
+            case "tool.called":
+                self._open_call(c, facts)
+            case "tool.finished":
+                self._close_call(c, facts)
+            case "conversation.erased":
+                self._erase(c)
+            case "conversation.appended" if c.state == "erased":
+                c.state = "completed"
+            case ending if ending in _ENDINGS and c.open_turn in (None, traceparent):
+                c.state, c.open_turn = _ENDINGS[ending], None
+        self._events.append((self._event_id, c.id, c.seq, c.updated, traceparent[3:35]))
+        self._bodies.append((self._event_id, preview.encode(), record.value))
+
+    def _open_call(self, c: _Conversation, facts: _Facts) -> None:
+        call = (self._event_id, facts.call_id, c.id, self._client, c.updated, facts.executor)
+        self._db.execute("REPLACE INTO open_calls VALUES (?, ?, ?, ?, ?, ?)", call)
+
+    def _close_call(self, c: _Conversation, facts: _Facts) -> None:
+        opened = "SELECT executor, since FROM open_calls WHERE call_id = ?"
+        executor, since = self._db.execute(opened, (facts.call_id,)).fetchone() or (None, 0)
+        self._db.execute("DELETE FROM open_calls WHERE call_id = ?", (facts.call_id,))
+        outcome = (facts.tool[:128], facts.status, c.updated)
+        self._db.execute(
+            "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (self._event_id, self._client, *outcome, executor, executor and c.updated - since),
+        )
+
+    def _erase(self, c: _Conversation) -> None:
+        self.flush()
+        self._db.execute("DELETE FROM events WHERE conversation = ?", (c.id,))
+        c.state, c.agent, c.open_turn, c.last_message = "erased", None, None, None
+        self.has_erased = True

@@ -1,0 +1,56 @@
+"""Builds a gateway and runs it."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from turnwire.kafka import Cluster
+from turnwire.service import health_routes, serve_http
+from turnwire.settings import ServiceSettings
+from turnwire.tracing import Tracing
+from turnwire_gateway.api.app import build_app
+from turnwire_gateway.api.observed import Observed
+from turnwire_gateway.credentials import Credentials
+from turnwire_gateway.gateway import Gateway
+from turnwire_gateway.index import Index
+from turnwire_gateway.link import Links
+from turnwire_schemas.config import Config
+
+_BROKER_PATIENCE_S = 30
+_DRAIN_S = 10
+
+
+async def serve(
+    config: Config, credentials_dir: Path, settings: ServiceSettings, _tracing: Tracing
+) -> None:
+    credentials, stopping = Credentials.read(credentials_dir, config), asyncio.Event()
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        clusters = {
+            client: await enter(Cluster.connect(each, patience_s=_BROKER_PATIENCE_S))
+            for client, each in credentials.clients.items()
+        }
+        for client, cluster in clusters.items():
+            await cluster.partitions(config.names.requests(client), config.names.tokens(client))
+        index = await enter(
+            Index.open(clusters, folder=settings.cache_dir, retention_s=config.kafka.retention_s)
+        )
+        gateway = Gateway(config, credentials, await enter(Links(credentials.clients)), index)
+
+        async def is_ready() -> bool:
+            reachable = await asyncio.gather(*(each.is_reachable() for each in clusters.values()))
+            return all(reachable) and index.is_built and not stopping.is_set()
+
+        app = Observed(build_app(gateway), unobserved=dict(health_routes(is_ready)))
+        await serve_http(app, settings, _work(gateway, app, stopping), stopping)
+
+
+async def _work(gateway: Gateway, app: Observed, stopping: asyncio.Event) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        indexing = tasks.create_task(gateway.index.run())
+        await stopping.wait()
+        # Event streams can resume on another replica. Turns under way are given time to end.
+        gateway.links.end_backlogs()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(app.idle.wait(), _DRAIN_S)
+        indexing.cancel()
