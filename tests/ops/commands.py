@@ -1,19 +1,24 @@
 """Runs the `turnwire` command as a user does, with none of the test run's own settings."""
 
+import asyncio
 import subprocess
 import sys
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from turnwire import Client
 from turnwire.settings import KafkaSettings
 from turnwire_ops.local.environment import basics
+from turnwire_ops.local.process import Process
+from turnwire_ops.provisioning.credentials import Variables, settings_of
 from turnwire_schemas.config import Config
 
-TURNWIRE = [sys.executable, "-m", "turnwire_ops"]
+TURNWIRE = [sys.executable, "-P", "-m", "turnwire_ops"]
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -58,3 +63,26 @@ def write_config(folder: Path, config: Config) -> Path:
     path = folder / "turnwire.yaml"
     path.write_text(yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
     return path
+
+
+def run_turn(variables: Variables, content: str, **options: Any) -> str:
+    async def ask() -> str:
+        async with Client(settings_of(variables)) as client:
+            return (await client.ask(content, **options)).content
+
+    return asyncio.run(asyncio.wait_for(ask(), 60))
+
+
+@contextmanager
+def service(
+    *arguments: str, variables: Variables, folder: Path, program: Sequence[str] = TURNWIRE
+) -> Iterator[Process]:
+    """Run one service as production does. Its log is shown if the test fails."""
+    log = folder / f"{arguments[0]}.log"
+    process = Process([*program, *arguments], env=basics() | variables, cwd=folder, log=log)
+    process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
+        print(log.read_text()[-5000:])

@@ -24,12 +24,12 @@ def dev(*, config: Path = DEFAULT_CONFIG, dir: Path = DEFAULT_FOLDER) -> None:
     with suppress(KeyboardInterrupt), stack:
         addresses = {
             "kafka": stack.kafka.bootstrap,
-            **{f"{replica.instance} ": replica.url for replica in stack.replicas},
+            **{replica.instance: replica.url for replica in stack.replicas},
             "logs": str(stack.folder.logs),
             "credentials": str(stack.folder.credentials),
         }
         for name, address in addresses.items():
-            err.print(f"  {name:<16}{address}")
+            err.print(f"  {name:<15} {address}")
         option = "" if dir == DEFAULT_FOLDER else f" --dir {shlex.quote(str(dir))}"
         err.print(f"Ready. Try `turnwire chat{option}` in another terminal.", style="bold green")
         stack.supervise()

@@ -36,6 +36,7 @@ class Example:
         return None
 
 
+# One agent's examples stay together, so that the model has their prompt cached.
 EXAMPLES = [
     Example(
         title="A tool call, run by another process",
@@ -43,13 +44,6 @@ EXAMPLES = [
         question="Use lookup_hours for the central branch.",
         tool="lookup_hours",
         reply_holds=r"9.*(17|5)",
-    ),
-    Example(
-        title="Another agent, whose executor has its own credentials",
-        agent="recruiter",
-        question="What is the current status of candidate ID 12345?",
-        tool="get_candidate_status",
-        reply_holds=r"interview",
     ),
     Example(
         title="An invalid argument never reaches the tool",
@@ -64,6 +58,13 @@ EXAMPLES = [
         question="Renew loan L-1001.",
         tool="renew_loan",
         needs_approval=True,
+    ),
+    Example(
+        title="Another agent, whose executor has its own credentials",
+        agent="recruiter",
+        question="What is the current status of candidate ID 12345?",
+        tool="get_candidate_status",
+        reply_holds=r"interview",
     ),
 ]
 

@@ -114,8 +114,9 @@ def draw(trace: list[Received]) -> Tree:
 
 def _label(received: Received) -> Text:
     span = received.span
-    duration_ms = (span.end_time_unix_nano - span.start_time_unix_nano) / 1e6
-    details = [f"{duration_ms:,.1f} ms", received.service]
+    ms = (span.end_time_unix_nano - span.start_time_unix_nano) / 1e6
+    duration = f"{ms:.1f} ms" if ms < 1000 else f"{ms / 1000:.1f} s"
+    details = [duration, received.service.removeprefix("turnwire-")]
     if tokens_in := received.attribute("gen_ai.usage.input_tokens"):
         details.append(f"{tokens_in}→{received.attribute('gen_ai.usage.output_tokens')} tokens")
     failed = span.status.code == Status.STATUS_CODE_ERROR

@@ -15,11 +15,13 @@ from turnwire.errors import SetupError
 from turnwire_ops.files import write_private
 from turnwire_ops.local.kafka import LocalKafka
 from turnwire_ops.local.models import LocalModel
-from turnwire_ops.local.services import Replica, services
+from turnwire_ops.local.services import GATEWAY, Replica, services
 from turnwire_ops.local.supervisor import Supervisor
+from turnwire_ops.provisioning.cluster import Cluster
 from turnwire_ops.provisioning.credentials import Credentials, holds_password, read_folder
 from turnwire_ops.provisioning.reconcile import Reconciliation
 from turnwire_ops.state_folder import StateFolder
+from turnwire_ops.waiting import wait_until
 from turnwire_schemas.config import Config, OperatorConfig
 
 
@@ -72,6 +74,9 @@ class Stack:
         self._write_config()
         self.kafka = running.enter_context(LocalKafka(folder.kafka, logs=folder.logs))
         self.credentials = self._provision()
+        # Otherwise each service would greet a new user with an error that means nothing.
+        is_up = Cluster(self.kafka.superuser).coordinates_groups
+        wait_until(is_up, timeout_s=60, failure="Kafka's group coordinator did not start.")
         self.replicas = [
             Replica(
                 service,
@@ -124,7 +129,12 @@ class Stack:
         for replica in self.replicas:
             pids[replica.role].append(replica.process.pid)
             http[replica.role].append(replica.url)
-        ready = {"kafka": self.kafka.bootstrap, "pids": pids, "http": http}
+        ready = {
+            "kafka": self.kafka.bootstrap,
+            GATEWAY: http[GATEWAY][0],
+            "pids": pids,
+            "http": http,
+        }
         write_private(self.folder.ready, json.dumps(ready, indent=2) + "\n")
 
 

@@ -10,7 +10,12 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+)
 from confluent_kafka import admin as api
 from confluent_kafka.cimpl import NewTopic
 
@@ -101,6 +106,11 @@ class Cluster:
             for info in description.scram_credential_infos
             if info.mechanism == _mechanism(scram)
         }
+
+    def coordinates_groups(self) -> bool:
+        """A new cluster starts its group coordinator only once it is asked for it."""
+        futures = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions("none")])
+        return futures["none"].exception() is None
 
     def create_topics(self, topics: Collection[Topic], replication: int) -> None:
         if topics:
