@@ -68,7 +68,7 @@ async def harm(faults, role, chosen, tally, say):
 
 
 async def run(broker, folder, *, seed, turns, rate, schedule, sabotage=None, say=lambda _: None):
-    """`schedule` lists, for the brokers and for each service, the faults that it suffers in turn."""
+    """`schedule` lists, for the brokers and each service, the faults that it suffers in turn."""
     options = (
         {"env": {"SABOTAGE": sabotage}, "launcher": "tests.chaos.sabotage"} if sabotage else {}
     )

@@ -1,4 +1,4 @@
-"""`turnwire`, with the safeguard that SABOTAGE names turned off, to show that the checker notices."""
+"""`turnwire` without the safeguard that SABOTAGE names, to show that the checker notices."""
 
 import os
 import uuid

@@ -21,7 +21,7 @@ from turnwire_schemas.config import Config
 ROOT = Path(__file__).parents[2]
 
 
-async def until(condition, *, timeout_s=60):
+async def until(condition, *, timeout_s=40):
     """Return the first true value of a plain or async function."""
     deadline = time.monotonic() + timeout_s
     while True:
