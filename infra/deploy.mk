@@ -1,0 +1,15 @@
+.PHONY: up down smoke test-vllm
+
+up:
+	sh infra/compose/prepare.sh
+	docker compose run --rm --build provision
+	docker compose up --build --wait
+
+down:
+	docker compose down
+
+smoke: up
+	sh infra/compose/smoke.sh
+
+test-vllm: install
+	$(BIN)/pytest --capture=no tests/vllm/real_server.py

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: turnwire
+    type: file
+    options: {path: /etc/turnwire/dashboards}
