@@ -112,7 +112,8 @@ class Stream:
 
     async def frame(self):
         while b"\n\n" not in self._unread:
-            assert (more := await self._content.readany()), "The stream ended."
+            more = await self._content.readany()
+            assert more, "The stream ended."
             self._unread += more
         frame, _, self._unread = self._unread.partition(b"\n\n")
         return dict(line.split(": ", 1) for line in frame.decode().split("\n"))

@@ -35,6 +35,7 @@ async def first_text(stream):
     async for chunk in stream:
         if chunk.choices[0].delta.content:
             return chunk
+    raise AssertionError("The stream had no text.")
 
 
 async def test_a_completion_runs_the_agents_tools_and_gives_its_reply(site, api):

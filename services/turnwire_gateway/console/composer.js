@@ -1,0 +1,41 @@
+// The chat box.
+
+import { pathOf, post } from "./api.js";
+import { fill, h } from "./dom.js";
+
+export const CONSOLE_PREFIX = "console-";
+
+export function mayChat(me, conversationId) {
+  return me.role === "client" || (me.role === "approve" && conversationId.startsWith(CONSOLE_PREFIX));
+}
+
+export function composer(me, client, conversationId) {
+  if (!mayChat(me, conversationId)) return null;
+  const agents = me.agents[client].map((name) => h("option", name));
+  const agent = h("select", { ariaLabel: "Agent" }, agents);
+  const text = h("textarea", { ariaLabel: "Message", placeholder: "Write a message…", rows: 1 });
+  const send = h("button.primary", "Send");
+  const problem = h("p.problem", { role: "alert" });
+  const form = h("form.composer", h(".column", problem, h(".line", agent, text, send)));
+
+  text.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    form.requestSubmit();
+  };
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    const message = { content: text.value, agent: agent.value, stream: true };
+    if (!message.content.trim()) return;
+    text.value = "";
+    try {
+      await post(pathOf(conversationId, "messages"), { client, wait_s: 0 }, message);
+      fill(problem);
+    } catch (error) {
+      text.value ||= message.content;
+      fill(problem, error.message);
+    }
+  };
+  requestAnimationFrame(() => text.focus());
+  return form;
+}

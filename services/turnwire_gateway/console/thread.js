@@ -1,0 +1,108 @@
+// One conversation: its recent past from the transcript, and the rest as it happens.
+
+import { follow, get, pathOf } from "./api.js";
+import { composer } from "./composer.js";
+import { fill, h } from "./dom.js";
+import { Turn, bubble } from "./turn.js";
+
+const EVENTS_AT_FIRST = 300;
+
+export class Thread {
+  #turns = new Map();
+  #reading = new AbortController();
+
+  constructor(me, client, id) {
+    Object.assign(this, { me, client, id });
+    this.log = h(".column", { role: "log" });
+    this.scroller = h(".scroll.thread", this.log);
+    const head = h("header.thread-head", h("h2.clip", id), h("span.badge.plain", client));
+    this.element = h(".pane", head, this.scroller, composer(me, client, id));
+    this.#load(EVENTS_AT_FIRST);
+  }
+
+  close() {
+    this.#reading.abort();
+  }
+
+  /** Let the open bars of the waterfalls grow. */
+  tick() {
+    for (const turn of this.#turns.values()) if (turn.isOpen) turn.draw();
+  }
+
+  async #load(eventCount) {
+    this.close();
+    const { signal } = (this.#reading = new AbortController());
+    let after;
+    try {
+      after = await this.#showPast(eventCount, signal);
+    } catch (error) {
+      if (error.status !== 404) {
+        const retry = h("button", { onclick: () => this.#load(eventCount) }, "Try again");
+        return fill(this.log, h("p.problem", error.message), retry);
+      }
+    }
+    // A new stream sends the unfinished step's text again from its start.
+    const onOpen = () => this.#turns.forEach((turn) => turn.discardDraft());
+    const { client, id } = this;
+    follow({ client, id, after, signal, onOpen, onItem: (item) => this.#showLive(item) });
+  }
+
+  /** Returns the `seq` that it got to. */
+  async #showPast(eventCount, signal) {
+    const { conversation, events: [oldest] } = await this.#transcript({ limit: 1 });
+    let after = Math.max(0, conversation.seq - eventCount);
+    const onclick = () => this.#load(eventCount * 2);
+    this.#clear(after >= oldest?.seq && h("button.earlier", { onclick }, "Show earlier turns"));
+    for (let page; page?.next !== null && !signal.aborted; ) {
+      page = await this.#transcript({ after });
+      if (!signal.aborted) page.events.forEach((event) => this.#show(event));
+      after = page.events.at(-1)?.seq ?? after;
+    }
+    if (eventCount === EVENTS_AT_FIRST) this.scroller.scrollTop = this.scroller.scrollHeight;
+    return after;
+  }
+
+  #showLive(item) {
+    const { scrollHeight, scrollTop, clientHeight } = this.scroller;
+    this.#show(item);
+    if (scrollHeight - scrollTop - clientHeight < 80) {
+      this.scroller.scrollTop = this.scroller.scrollHeight;
+    }
+    if (item.type === "turn.started") this.#findTrace(item);
+  }
+
+  #show(item) {
+    if (item.type === "conversation.erased") {
+      this.#clear(h("p.note", "This conversation was erased."));
+    } else if (item.type === "conversation.appended") {
+      this.log.append(h(".turn", item.messages.map(bubble)));
+    } else if (item.type === "request.rejected") {
+      this.log.append(h("p.note", `A request was rejected. ${item.error.message}`));
+    } else if (Turn.shows(item)) {
+      this.#turnOf(item).show(item);
+    }
+  }
+
+  #turnOf({ request_id }) {
+    if (!this.#turns.has(request_id)) {
+      this.#turns.set(request_id, new Turn(this.me, this.client, this.id, request_id));
+      this.log.append(this.#turns.get(request_id).element);
+    }
+    return this.#turns.get(request_id);
+  }
+
+  /** Only the transcript has trace ids. */
+  async #findTrace({ seq, request_id }) {
+    const { events: [event] } = await this.#transcript({ after: seq - 1, limit: 1 });
+    this.#turns.get(request_id)?.showTrace(event.trace_id);
+  }
+
+  #transcript(query) {
+    return get(pathOf(this.id, "transcript"), { client: this.client, ...query });
+  }
+
+  #clear(heading) {
+    this.#turns.clear();
+    fill(this.log, heading);
+  }
+}

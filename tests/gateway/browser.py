@@ -1,0 +1,31 @@
+"""Headless Chromium, on the gateway's console."""
+
+import os
+import shutil
+from contextlib import asynccontextmanager
+
+import pytest
+from playwright.async_api import async_playwright
+
+_OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+
+
+@asynccontextmanager
+async def chromium():
+    program = shutil.which("chromium")
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("`chromium` is not on PATH.")
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=program, args=_OFFLINE) as browser,
+    ):
+        yield browser
+
+
+async def sign_in(page, site, holder):
+    await page.goto(site.gateway.url)
+    await page.get_by_label("Token").fill(site.token(holder))
+    await page.get_by_role("button", name="Sign in").click()

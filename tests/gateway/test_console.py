@@ -1,0 +1,140 @@
+"""The console, in a real browser."""
+
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from tests.gateway.browser import chromium, sign_in
+from tests.gateway.model import Halting
+from tests.gateway.site import at
+from turnwire_ops.testing import call
+
+pytestmark = pytest.mark.kafka
+
+MARKUP = '<img src=x onerror="alert(1)"><b>bold</b>'
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+async def browser():
+    async with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+async def page(browser, site):
+    """A test fails if its page throws, breaks its security policy or calls another host."""
+    async with await browser.new_page() as page:
+        faults, urls = [], []
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("console", lambda note: "Policy" in note.text and faults.append(note.text))
+        page.on("request", lambda request: urls.append(request.url))
+        yield page
+    assert faults == []
+    assert [url for url in urls if not url.startswith(site.gateway.url)] == []
+
+
+def button(within, label):
+    return within.get_by_role("button", name=label, exact=True)
+
+
+async def chat(page, site, text):
+    await sign_in(page, site, "operator.ada")
+    await button(page, "New chat").click()
+    await page.get_by_label("Message").fill(text)
+    await page.keyboard.press("Enter")
+
+
+async def waiting_card(page, site, web, name, holder="operator.ada", **arguments):
+    site.model.says(call("renew_loan", **arguments), "Done.")
+    await web.post(at(name, "messages"), {"content": "Renew it."})
+    await sign_in(page, site, holder)
+    await page.get_by_role("link", name="Approvals").click()
+    return page.locator(".waiting-call", has_text=name)
+
+
+async def test_a_chat_goes_through_an_approval_and_leaves_a_waterfall(page, site):
+    site.model.says(call("renew_loan", loan_id="L-1001"), "Renewed.")
+    await chat(page, site, "Renew my loan.")
+    await button(page, "Approve").click()
+    await expect(page.locator(".bubble")).to_have_text(["Renew my loan.", "Renewed."])
+    await expect(page.locator(".call")).to_contain_text("approved by ada")
+    rows = ["Turn", "Queued", "Model, step 1", "Approval", "renew_loan", "Model, step 2"]
+    await expect(page.locator(".waterfall .clip")).to_have_text(rows)
+    await expect(page.locator(".trace code")).to_have_text(re.compile("^[0-9a-f]{32}$"))
+
+    await page.reload()
+    await expect(page.locator(".waterfall .clip")).to_have_text(rows)
+    await page.get_by_role("link", name="Tools").click()
+    await expect(page.get_by_role("row", name="renew_loan")).to_contain_text("library")
+
+
+async def test_a_reply_shows_as_it_is_written_and_can_be_stopped(page, site):
+    site.model.says(Halting("Once upon"))
+    await chat(page, site, "Tell a story.")
+    await expect(page.locator(".draft")).to_have_text("Once upon")
+    await button(page, "Stop").click()
+    await expect(page.locator(".turn .badge")).to_have_text("cancelled")
+
+
+async def test_markup_in_an_id_a_message_a_call_and_a_result_shows_as_text(page, site, web, name):
+    card = await waiting_card(page, site, web, f"{name}/{MARKUP}".replace('"', ""), loan_id=MARKUP)
+    await expect(card).to_contain_text("<b>bold</b>")
+    await card.get_by_role("link").click()
+    await button(page, "Approve").click()
+    await expect(page.locator(".outcome > pre")).to_have_text(f"There is no loan {MARKUP}.")
+    await expect(page.locator(".bubble")).to_have_count(2)
+    site.model.says(MARKUP)
+    await web.post(at(f"{name}/{MARKUP}".replace('"', ""), "messages"), {"content": MARKUP})
+    await expect(page.locator(".bubble")).to_have_text(["Renew it.", "Done.", MARKUP, MARKUP])
+    await expect(page.locator(".row[aria-current] .preview")).to_have_text(MARKUP)
+    await expect(page.locator("main img, main b")).to_have_count(0)
+
+
+async def test_an_edit_that_is_invalid_is_explained_and_a_good_one_runs(page, site, web, name):
+    card = await waiting_card(page, site, web, name, loan_id="L-9")
+    await button(card, "Edit").click()
+    for edit, complaint in (("null", "JSON object"), ('{"loan_id": []}', "still waits")):
+        await card.get_by_label("Arguments").fill(edit)
+        await button(card, "Approve as edited").click()
+        await expect(card.get_by_role("alert")).to_contain_text(complaint)
+    await card.get_by_label("Arguments").fill('{"loan_id": "L-1001"}')
+    await button(card, "Approve as edited").click()
+    await expect(card).to_have_count(0)
+    async with web.stream(at(name, "events")) as events:
+        assert "Moby-Dick" in (await events.until("tool.finished"))[-1]["content"]
+        await events.until("turn.completed")
+
+
+async def test_the_model_reads_the_reason_of_a_rejection(page, site, web, name):
+    card = await waiting_card(page, site, web, name, loan_id="L-1\u202e001")
+    await expect(card).to_contain_text("L-1\\u202e001")
+    await button(card, "Reject").click()
+    await card.get_by_label("Reason").fill("It is reserved.")
+    await button(card, "Reject this call").click()
+    async with web.stream(at(name, "events")) as events:
+        await events.until("turn.completed")
+    assert "It is reserved." in site.model.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_viewer_has_no_buttons_and_sees_an_erasure_at_once(page, site, web, name):
+    card = await waiting_card(page, site, web, name, "operator.vic", loan_id="L-1001")
+    await card.get_by_role("link").click()
+    await expect(page.locator(".call")).to_contain_text("L-1001")
+    await expect(page.locator("main").get_by_role("button")).to_have_count(0)
+    await web.post(at(name, "erase"))
+    await expect(page.get_by_role("log")).to_have_text("This conversation was erased.")
+
+
+async def test_a_wrong_token_is_turned_away(page, site):
+    await page.goto(site.gateway.url)
+    await page.get_by_label("Token").fill("guess")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("alert")).to_have_text("That token is not valid.")
+
+
+async def test_the_reference_page_shows_the_routes_and_their_bodies(page, site):
+    await page.goto(f"{site.gateway.url}/docs")
+    await expect(page.get_by_role("heading", name="/v1/chat/completions")).to_be_visible()
+    await expect(page.locator("#Message")).to_contain_text("when_busy")

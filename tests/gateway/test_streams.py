@@ -1,0 +1,87 @@
+"""A conversation's event stream, across replicas and for slow readers."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import psutil
+import pytest
+
+from tests.gateway.model import Halting
+from tests.gateway.site import at
+from turnwire_schemas.limits import MIB
+
+pytestmark = pytest.mark.kafka
+
+
+def note(text):
+    return {"messages": [{"role": "user", "content": text}]}
+
+
+def seqs(items):
+    return [item["seq"] for item in items if "seq" in item]
+
+
+async def test_a_stream_resumes_on_another_replica_when_its_own_stops(site, web, name):
+    site.model.says(reply := Halting("We open", " at ten."))
+    await web.post(at(name, "append"), note("Before this replica existed."))
+    async with site.another_gateway() as replica, site.caller("client.web", replica) as other:
+        async with other.stream(at(name, "events")) as stream:
+            await web.post(at(name, "messages"), {"content": "When?"}, wait_s=0)
+            first = await stream.until("turn.started")
+            replica.process.terminate()
+            [farewell] = await stream.until("error")
+    reply.go_on.set()
+    async with web.stream(at(name, "events"), headers={"last-event-id": stream.last_id}) as stream:
+        second = await stream.until("turn.completed")
+    assert (seqs(first), seqs(second), farewell["error"]["retryable"]) == ([1, 2], [3, 4], True)
+
+
+async def test_a_replica_that_was_killed_catches_up_with_an_erasure(site, web, name):
+    await web.post(at(name, "append"), note("Forget me."))
+    async with site.another_gateway() as replica:
+        replica.process.kill()
+    await web.post(at(name, "erase"))
+    async with site.another_gateway() as replica, site.caller("client.web", replica) as other:
+        _, transcript = await other.get(at(name, "transcript"))
+        files = site.stack.folder.cache("gateway-1").iterdir()
+        assert not any(b"Forget me." in file.read_bytes() for file in files)
+    assert seqs(transcript["events"]) == [2]
+    assert "Rebuilding" not in replica.process.log.read_text()
+
+
+async def test_tokens_come_as_they_are_written_and_add_up_to_the_reply(site, web, name):
+    site.model.says(reply := Halting("We open", " at ten."))
+    async with web.stream(at(name, "events"), wait="true", tokens="true") as stream:
+        await stream.frame()
+        await web.post(at(name, "messages"), {"content": "When?", "stream": True}, wait_s=0)
+        items = await stream.until("token")
+        reply.go_on.set()
+        items += await stream.until("turn.completed")
+    assert "".join(item.get("text", "") for item in items) == "We open at ten."
+    assert seqs(items) == [1, 2, 3]
+
+
+async def test_readers_that_stall_hold_little_memory_and_then_miss_nothing(site, web, name):
+    """Each reader is owed 40 MiB, so buffering for the eight of them would take 320."""
+    gateway, count, text = psutil.Process(site.gateway.process.pid), 400, "x" * (MIB // 10)
+
+    async def publish(conversation_id, times):
+        for _ in range(times // 20):
+            batch = [web.post(at(conversation_id, "append"), note(text)) for _ in range(20)]
+            await asyncio.gather(*batch)
+        await web.get(at(conversation_id, "transcript"), limit=1)
+
+    await publish(f"{name}-to-fill-the-caches", 200)
+    async with AsyncExitStack() as readers:
+        streams = [
+            await readers.enter_async_context(web.stream(at(name, "events"), wait="true"))
+            for _ in range(8)
+        ]
+        before = gateway.memory_info().rss
+        await publish(name, count)
+        growth = gateway.memory_info().rss - before
+        read = [(await streams[0].until("conversation.appended"))[0]["seq"] for _ in range(count)]
+    assert growth < 24 * MIB
+    assert read == list(range(1, count + 1))
+    for conversation_id in (name, f"{name}-to-fill-the-caches"):
+        await web.post(at(conversation_id, "erase"))
