@@ -29,7 +29,7 @@ async def follow(
         yield sse.OPENED
         is_behind = True
         while True:
-            if is_behind or backlog.has_dropped:
+            if is_behind or (backlog.has_dropped and backlog.empty()):
                 is_behind = backlog.has_dropped = False
                 await index.catch_up([client])
                 while page := await index.database.run(

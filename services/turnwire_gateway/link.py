@@ -21,7 +21,8 @@ from turnwire_schemas.requests import Cancel, Message, Request
 log = structlog.get_logger()
 
 _KAFKA_TIMEOUT_S = 10
-_MAX_BACKLOG_BYTES = 64 * 1024
+_MAX_BACKLOG_BYTES = 256 * 1024
+_STOPPING = "This gateway is stopping."
 
 _patience: ContextVar[tuple[asyncio.Timeout, float]] = ContextVar("patience")
 
@@ -70,6 +71,7 @@ class Link(Client):
         super().__init__(settings)
         self._feed = _Feed()
         self._backlogs: set[Backlog] = set()
+        self._is_stopping = False
         self._cancels: set[asyncio.Task[None]] = set()
 
     @property
@@ -110,6 +112,8 @@ class Link(Client):
         """Collect a conversation's events, and perhaps its tokens, from now on."""
         if tokens:
             await self._follow_tokens()
+        if self._is_stopping:
+            raise unavailable(_STOPPING)
         types = {*EVENT_TYPES, "token"} if tokens else EVENT_TYPES
         with self._feed.watch(conversation_id, types) as watch:
             watch.queue = backlog = Backlog()
@@ -120,8 +124,9 @@ class Link(Client):
                 self._backlogs.remove(backlog)
 
     def end_backlogs(self) -> None:
+        self._is_stopping = True
         for backlog in self._backlogs:
-            backlog.put_nowait(unavailable("This gateway is stopping."))
+            backlog.put_nowait(unavailable(_STOPPING))
 
     async def _follow_tokens(self) -> None:
         async with _reaching_kafka("The gateway cannot read tokens from Kafka."):

@@ -24,12 +24,15 @@ def seqs(items):
 async def test_a_stream_resumes_on_another_replica_when_its_own_stops(site, web, name):
     site.model.says(reply := Halting("We open", " at ten."))
     await web.post(at(name, "append"), note("Before this replica existed."))
-    async with site.another_gateway() as replica, site.caller("client.web", replica) as other:
-        async with other.stream(at(name, "events")) as stream:
-            await web.post(at(name, "messages"), {"content": "When?"}, wait_s=0)
-            first = await stream.until("turn.started")
-            replica.process.terminate()
-            [farewell] = await stream.until("error")
+    async with (
+        site.another_gateway() as replica,
+        site.caller("client.web", replica) as other,
+        other.stream(at(name, "events")) as stream,
+    ):
+        await web.post(at(name, "messages"), {"content": "When?"}, wait_s=0)
+        first = await stream.until("turn.started")
+        replica.process.terminate()
+        [farewell] = await stream.until("error")
     reply.go_on.set()
     async with web.stream(at(name, "events"), headers={"last-event-id": stream.last_id}) as stream:
         second = await stream.until("turn.completed")

@@ -8,7 +8,6 @@ export function decisionForm(me, call) {
   const original = exactJson(call.arguments, 2);
   const form = h("fieldset.decision");
   const problem = h("p.problem", { role: "alert" });
-  const button = (kind, label, onclick) => h(`button${kind}`, { onclick }, label);
   const show = (content, ...buttons) => fill(form, content, fill(problem), h(".actions", buttons));
 
   async function decide(decision) {
@@ -52,6 +51,11 @@ export function decisionForm(me, call) {
 
   const back = () => button(".quiet", "Back", offer);
   return offer();
+}
+
+/** The second half of a double click is ignored: by then, another call may be under the pointer. */
+function button(kind, label, act) {
+  return h(`button${kind}`, { onclick: (click) => void (click.detail < 2 && act()) }, label);
 }
 
 /** A null would count as no edit, and so approve the arguments that the person meant to change. */

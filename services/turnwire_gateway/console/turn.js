@@ -45,7 +45,7 @@ export class Turn {
         .catch((error) => this.body.append(h("p.problem", error.message)));
     const stop = mayChat(me, conversationId) && h("button.quiet", { onclick: cancel }, "Stop");
     this.body = h(".turn-body");
-    this.status = h("span.line", badge("running"), stop);
+    this.status = h("span.line", badge("running", "open"), stop);
     this.facts = h("span.muted.clip");
     this.trace = h("span.trace");
     const head = h(".line", this.status, this.facts, this.trace);
@@ -127,6 +127,7 @@ class Call {
   }
 
   ask(event, { me, client }) {
+    fill(this.arguments, exactJson(event.arguments));
     fill(this.status, badge("waiting", "needs approval"));
     fill(this.outcome, decisionForm(me, { ...event, client }));
   }

@@ -1,0 +1,38 @@
+"""Makes the records of an events topic, for an index that has no broker."""
+
+import json
+from collections import Counter
+from datetime import UTC, datetime
+from itertools import count
+
+from aiokafka import ConsumerRecord
+
+_FIELDS = {
+    "turn.started": {"agent": "librarian", "content": "Hello", "history": None},
+    "approval.requested": {"tool": "renew", "arguments": {}, "expires_at": "2100-01-01T00:00:00Z"},
+    "tool.called": {"tool": "renew", "arguments": {}, "executor": "library"},
+    "tool.finished": {"tool": "renew", "status": "ok"},
+}
+
+
+class Topic:
+    def __init__(self):
+        self._seqs = Counter()
+        self._offsets = count()
+
+    def event(self, conversation_id, kind, *, at=1000.0, turn=1, **fields):
+        self._seqs[conversation_id] += 1
+        event = {
+            "type": kind,
+            "conversation_id": conversation_id,
+            "request_id": f"r{turn}",
+            "seq": self._seqs[conversation_id],
+            "time": datetime.fromtimestamp(at, UTC).isoformat(),
+            **_FIELDS.get(kind, {}),
+            **fields,
+        }
+        return self.record(json.dumps(event).encode(), turn=turn)
+
+    def record(self, value, *, turn=1):
+        headers = [("traceparent", f"00-{turn:032x}-{turn:016x}-01".encode())]
+        return ConsumerRecord("events", 0, next(self._offsets), 0, 0, b"", value, 0, 0, 0, headers)
