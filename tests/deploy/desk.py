@@ -1,0 +1,21 @@
+"""The tools of the system that these tests watch."""
+
+from opentelemetry import trace
+
+from turnwire import tool
+from turnwire.errors import OutcomeUnknownError
+
+tracer = trace.get_tracer("desk")
+
+
+@tool
+def renew_loan(loan_id: str) -> str:
+    """Renew a loan."""
+    with tracer.start_as_current_span("UPDATE loans"):
+        return "due-on-friday"
+
+
+@tool(approval=False)
+def pay_fine() -> str:
+    """Pay a fine, through a bank that never confirms."""
+    raise OutcomeUnknownError("The bank did not answer.")
