@@ -9,7 +9,6 @@ from typing import Any
 import pytest
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     Message,
@@ -133,7 +132,7 @@ def may_transact(variables: Variables, name: str) -> bool:
 def may_use_group(variables: Variables, name: str) -> bool:
     client = AdminClient(login(variables))
     try:
-        client.list_consumer_group_offsets([ConsumerGroupTopicPartitions(name)])[name].result()
+        client.describe_consumer_groups([name])[name].result()
     except KafkaException as refusal:
         assert refusal.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED
         return False

@@ -11,7 +11,6 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     TopicCollection,
@@ -109,8 +108,8 @@ class Cluster:
 
     def coordinates_groups(self) -> bool:
         """A new cluster starts its group coordinator only once it is asked for it."""
-        futures = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions("none")])
-        return futures["none"].exception() is None
+        # Not `list_consumer_group_offsets`: librdkafka crashes on a coordinator that is starting.
+        return self._admin.describe_consumer_groups(["none"])["none"].exception() is None
 
     def create_topics(self, topics: Collection[Topic], replication: int) -> None:
         if topics:
