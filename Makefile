@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint schemas lock
+.PHONY: install demo test lint schemas chaos bench bench-limits bench-wide lock
 
 install: .venv/installed
 
@@ -15,7 +15,10 @@ demo: install
 	$(BIN)/turnwire demo
 
 test: lint
-	$(BIN)/pytest
+	if [ "$$CI" = true ]; then tests/install-programs; fi
+	$(BIN)/pytest tests/conversation --cov=turnwire_generator.conversation --cov-branch \
+		--cov-report=term-missing:skip-covered --cov-fail-under=100
+	$(BIN)/pytest --ignore=tests/conversation --durations=10
 
 lint: install
 	$(BIN)/ruff check
@@ -26,6 +29,20 @@ lint: install
 schemas: install
 	$(BIN)/python -m turnwire_schemas.documents schemas
 
+chaos: install
+	$(BIN)/python -m tests.chaos.run
+
+bench: install
+	$(BIN)/python -m bench.compare
+
+bench-limits: install
+	$(BIN)/python -m bench.limits
+
+bench-wide: install
+	$(BIN)/python -m bench.wide
+
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--extra local --extra mcp --group dev pyproject.toml -o requirements.lock
+
+include infra/deploy.mk

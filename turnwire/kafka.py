@@ -148,11 +148,12 @@ class Reader:
                 client.seek(partition, offset)
             yield cls(client, ends)
 
-    async def catch_up(self) -> AsyncIterator[list[KafkaRecord]]:
+    async def catch_up(self, max_records: int | None = None) -> AsyncIterator[list[KafkaRecord]]:
         """Yield batches up to `ends` at least. Transaction markers leave gaps in the offsets."""
         for partition, end in self.ends.items():
             while end and await self.consumer.position(partition) < end:
-                for records in (await self.consumer.getmany(timeout_ms=20)).values():
+                batches = await self.consumer.getmany(timeout_ms=20, max_records=max_records)
+                for records in batches.values():
                     yield records
 
     async def follow(self) -> AsyncIterator[list[KafkaRecord]]:

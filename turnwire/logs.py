@@ -21,6 +21,7 @@ def configure_logs(level: str) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(level),
     )
     handler = logging.StreamHandler()
+    handler.addFilter(_OnceInAWhile())
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             processor=structlog.processors.JSONRenderer(), foreign_pre_chain=shared
@@ -30,6 +31,23 @@ def configure_logs(level: str) -> None:
     # At lower levels these narrate every connection, and aiokafka prints whole records.
     for name in ("aiokafka", "uvicorn", "faststream"):
         logging.getLogger(name).setLevel(logging.WARNING)
+
+
+class _OnceInAWhile(logging.Filter):
+    """While a broker is down, aiokafka repeats a few lines a thousand times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._quiet_until: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("aiokafka"):
+            return True
+        origin = (record.name, record.lineno)
+        if record.created < self._quiet_until.get(origin, 0):
+            return False
+        self._quiet_until[origin] = record.created + 5
+        return True
 
 
 def _add_trace_ids(_logger: object, _method: str, event: EventDict) -> EventDict:

@@ -202,12 +202,32 @@ def test_a_turn_keeps_the_tools_that_it_began_with():
     assert len(driver.prompt().tools) == 2
 
 
-def test_a_turn_whose_agent_or_tools_left_the_configuration_fails():
-    for change, code in [({"name": "b"}, "unknown_agent"), ({}, "tools_unavailable")]:
-        driver = Driver()
-        driver.say()
-        driver.configure(**change)
-        assert brief(driver.feed(Resumed()) + driver.feed(SlotGranted())) == [f"turn.failed {code}"]
+def test_a_turn_fails_if_its_agent_has_gained_an_executor_that_is_not_there():
+    driver = Driver()
+    driver.say()
+    driver.configure(agent={"tools": ["other.*"]})
+    assert brief(driver.feed(SlotGranted())) == ["turn.failed tools_unavailable"]
+
+
+def test_a_turn_on_a_replica_that_does_not_know_its_agent_waits_for_one_that_does():
+    driver = Driver()
+    (call_id,) = driver.make(call("renew"))
+    newer = driver.world
+    driver.configure(name="older")
+    assert brief(driver.decide_on(call_id)) == ["request.rejected not_applicable"]
+    driver.decide_on(call_id, "reject")
+    assert not driver.wants_model
+    driver.world = newer
+    driver.feed(Resumed())
+    assert brief(driver.reply())[-1] == "turn.completed"
+
+
+def test_a_turn_whose_agent_was_removed_fails_in_the_end():
+    driver = Driver()
+    driver.say()
+    driver.configure(name="other")
+    assert driver.feed(Resumed()) == []
+    assert brief(driver.wait(600)) == ["turn.failed unknown_agent"]
 
 
 def test_two_tools_of_one_name_are_a_clear_error():

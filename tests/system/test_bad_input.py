@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from tests.rig.services import until
 from tests.system.turns import stored
@@ -71,6 +72,27 @@ async def test_a_record_as_people_really_write_it_is_served(shared, client, publ
     generator = shared.services[-1]
     assert await generator.metric("turnwire_unknown_fields_total") == 1
     assert '"fields": ["colour"]' in generator.log.read_text()
+
+
+async def test_a_header_name_that_is_not_utf8_stops_no_partition(shared, client, monkeypatch):
+    class Latin1(str):
+        def encode(self, *_):
+            return super().encode("latin-1")
+
+    builder = "aiokafka.producer.message_accumulator.DefaultRecordBatchBuilder"
+    value = b'{"conversation_id": "%b", "content": "hi"}'
+    async with shared.producer() as producer:
+        with monkeypatch.context() as patch:  # Its compiled twin cannot be made to misspell.
+            patch.setattr(builder, _DefaultRecordBatchBuilderPy)
+            for name, headers in [(b"before", []), (b"bad", [(Latin1("é"), b"")]), (b"after", [])]:
+                batch, topic = producer.create_batch(), shared.names.requests("default")
+                batch.append(timestamp=None, key=None, value=value % name, headers=headers)
+                await (await producer.send_batch(batch, topic, partition=0))
+    await stored(client, lambda e: e.type == "request.rejected" and "header" in e.error.message)
+    neighbours = ("before", "after")
+    await stored(
+        client, lambda e: e.type == "turn.completed" and e.conversation_id in neighbours, 2
+    )
 
 
 async def test_a_request_near_the_limit_is_served(client):

@@ -136,6 +136,7 @@ async def test_adding_an_executor_and_a_client_loses_no_turn(make_rig):
                 value = json.dumps({"conversation_id": f"c{number}", "content": content})
                 await producer.send(rig.names.requests("late"), value.encode())
             await rig.generator(1).ready()
+            await stored(late, lambda event: event.type == "turn.completed")
             await asyncio.to_thread(old.stop)
             endings = await stored(late, lambda e: e.type in ("turn.completed", "turn.failed"), 40)
         assert len(of_type(endings, "turn.completed")) == 40

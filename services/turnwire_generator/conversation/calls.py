@@ -62,6 +62,9 @@ def on_approval(t: Transition, ticket: Ticket, approval: Approval) -> None:
         call = replace(call, arguments=approval.arguments, edited=True)
     # The executor may have been upgraded during the wait, so the turn's snapshot will not do.
     catalogs, agent = t.world.catalogs, t.turn.ticket.agent
+    if agent not in t.world.config.agents:
+        t.reject(ticket, "The call still waits: this generator does not know its agent.", call.id)
+        return
     toolset = catalogs.toolset(agent, catalogs.latest(agent), None)
     problem = toolset.problem(call.tool, call.arguments, t.turn.context)
     if problem is None:

@@ -33,6 +33,9 @@ from turnwire_generator.conversation.transition import Transition, World
 from turnwire_schemas.base import unknown
 from turnwire_schemas.events import ErrorCode, TurnFailed
 
+_ROLLOUT_S = 600
+"""A turn whose agent this replica does not know waits this long for a newer replica."""
+
 
 def decide(
     address: Address, conversation: Conversation, happened: Input, *, now: float, world: World
@@ -90,7 +93,9 @@ def _apply_model(t: Transition, happened: ModelAnswered | ModelFaulted | ModelFa
 def _apply_time(t: Transition, until: float) -> None:
     turn = t.turn
     mailbox.expire_due(t, until)
-    patience_ended = turn.waiting_for != "catalog" and turn.give_up_at and turn.give_up_at <= until
+    # `_settle` ends the waits for a catalog and for an agent, as it can say what was missing.
+    is_under_way = turn.waiting_for != "catalog" and turn.ticket.agent in t.world.config.agents
+    patience_ended = is_under_way and turn.give_up_at and turn.give_up_at <= until
     if patience_ended or (turn.ticket.deadline and turn.ticket.deadline <= until):
         if turn.fault:
             message = f"The model was unavailable until the deadline: {turn.fault}"
@@ -108,7 +113,10 @@ def _settle(t: Transition) -> None:
         turn, agents = t.conversation.turn, t.world.config.agents
         if turn is None:
             mailbox.start_next(t)
-        elif turn.ticket.agent not in agents:  # The configuration changed under the turn.
+        elif turn.ticket.agent not in agents:
+            if (patience_ends := turn.ticket.received_at + _ROLLOUT_S) > t.now:
+                t.update_turn(give_up_at=patience_ends)
+                return
             turns.fail(t, ErrorCode.UNKNOWN_AGENT, unknown("agent", turn.ticket.agent, []))
         elif turn.waiting_for == "calls" and not turn.calls:
             steps.advance(t)

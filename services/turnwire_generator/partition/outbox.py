@@ -76,13 +76,13 @@ class Outbox:
         cause: str,
     ) -> Outgoing:
         topic, partition, offset = origin
-        room, value = self._limit.bytes // 2, value or b""  # Base64 makes it a third larger.
+        room = self._limit.bytes // 2  # Base64 makes it a third larger.
         letter = DeadLetter(
             time=datetime.now(UTC),
             cause=cause,
             origin=Origin(topic=topic, partition=partition, offset=offset),
             key=key and key[:4096],
-            value=value[:room],
-            truncated=len(value) > room,
+            value=(value or b"")[:room],
+            truncated=value is None or len(value) > room,
         )
         return Outgoing(self._names.dead_letters, 0, None, letter.encode(), [])

@@ -23,7 +23,7 @@ from turnwire_schemas.names import GENERATOR
 
 log = structlog.get_logger()
 
-_RECORDS_PER_POLL = 250
+_BATCH = 250
 _DRAIN_S = 10
 _REJOIN_AFTER_S = 0.3
 
@@ -114,7 +114,13 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _pump(self) -> None:
         while True:
-            batches = await self._inputs.getmany(timeout_ms=60_000, max_records=_RECORDS_PER_POLL)
+            try:
+                batches = await self._inputs.getmany(timeout_ms=60_000, max_records=_BATCH)
+            except UnicodeDecodeError:
+                for partition in list(self.serving.values()):
+                    await partition.pass_undecodable()
+                self._read_inputs()
+                continue
             for (topic, number), records in batches.items():
                 self.serving[number].absorb(topic, records)
             await asyncio.sleep(0)  # With a backlog, `getmany` never yields.

@@ -100,10 +100,36 @@ class Partition:
         except Exception as error:
             self.journal.abandon(error)
 
+    async def pass_undecodable(self) -> None:
+        """Find and refuse a record with a header name that is not UTF-8.
+
+        aiokafka raises for it without saying where it is, so the inputs are read one by one.
+        """
+        clients = {self._shared.config.names.requests(c): c for c in self._shared.config.clients}
+        for topic in self._readers:
+            source = TopicPartition(topic, self.number)
+            start = {source: self.journal.offsets.get(topic, 0)}
+            async with kafka.Reader.open(self._shared.kafka, [source], start=start) as reader:
+                try:
+                    async for records in reader.catch_up(max_records=1):
+                        self.absorb(topic, records)
+                except UnicodeDecodeError:
+                    self._refuse_unseen(source, await reader.consumer.position(source), clients)
+
+    def _refuse_unseen(self, source: TopicPartition, offset: int, clients: dict[str, str]) -> None:
+        cause = "The record, or one before it in its batch, has a header name that is not UTF-8."
+        if source.topic in clients:
+            ticket = Ticket("", time.time(), *self._shared.intake.spans(f"{source}-{offset}"))
+            error = Error.of(ErrorCode.UNREADABLE, cause)
+            self._reject(clients[source.topic], Unreadable(ticket, error))
+        self._bury((*source, offset), cause)
+        self.journal.offsets[source.topic] = offset + 1
+
     def _on_request(self, client: str, record: KafkaRecord) -> None:
         reading = self._shared.intake.read(client, record)
         if isinstance(reading, Unreadable):
-            self._reject(client, record, reading)
+            self._reject(client, reading)
+            self._bury(_origin(record), reading.error.message, record)
             return
         address, arrival = reading
         # The Java client's partitioner, so that most requests arrive where they belong.
@@ -128,12 +154,12 @@ class Partition:
         try:
             result = Result.model_validate_json(record.value or b"")
         except ValidationError as error:
-            self._bury(record, f"The result is unreadable: {explain(error)}")
+            self._bury(_origin(record), f"The result is unreadable: {explain(error)}", record)
             return
         address = Address(result.reply_to.client, result.reply_to.conversation_id)
         self.conversations.feed(address, ResultArrived(executor, result), record.timestamp / 1000)
 
-    def _reject(self, client: str, record: KafkaRecord, unreadable: Unreadable) -> None:
+    def _reject(self, client: str, unreadable: Unreadable) -> None:
         event = RequestRejected(
             conversation_id=None,
             request_id=unreadable.request_id,
@@ -142,13 +168,14 @@ class Partition:
             error=unreadable.error,
         )
         self.journal.add([self.journal.outbox.event(client, Publish(event, unreadable.ticket))])
-        self._bury(record, unreadable.error.message)
 
-    def _bury(self, record: KafkaRecord, cause: str) -> None:
-        origin = (record.topic, record.partition, record.offset)
+    def _bury(
+        self, origin: tuple[str, int, int], cause: str, record: KafkaRecord | None = None
+    ) -> None:
         log.warning("A record went to the dead letters", cause=cause, origin=origin)
         metrics.DEAD_LETTERS.inc()
-        self.journal.add([self.journal.outbox.dead_letter(origin, record.key, record.value, cause)])
+        key, value = (record.key, record.value or b"") if record else (None, None)
+        self.journal.add([self.journal.outbox.dead_letter(origin, key, value, cause)])
 
     async def _resume(self) -> None:
         for count, address in enumerate(self.journal.store.open_conversations(), 1):
@@ -174,3 +201,7 @@ class Partition:
         for address in store.idle_since(now - ttl_s, _SWEPT_PER_TICK) if ttl_s else ():
             traceparent, _ = self._shared.intake.spans(f"{address}-{now}")
             self.conversations.feed(address, Outlived(Ticket("time-to-live", now, traceparent)))
+
+
+def _origin(record: KafkaRecord) -> tuple[str, int, int]:
+    return record.topic, record.partition, record.offset

@@ -1,0 +1,117 @@
+"""The figures behind the guarantees: `make bench-limits`, or name some of them as arguments."""
+
+import asyncio
+import json
+import shutil
+import time
+from pathlib import Path
+
+import psutil
+
+from bench.lab import BUSY, LOOKUP, TURN, Lab, Rows, report
+from tests.rig.script import plan
+from tests.rig.services import Rig, until
+from turnwire_ops.testing import call
+
+TOOLS = ("--module", "bench.tools")
+
+
+async def publish(rig: Rig, content: str, names: range) -> None:
+    async with rig.producer() as producer:
+        for name in map(str, names):
+            value = json.dumps({"conversation_id": name, "content": content}).encode()
+            await producer.send(rig.names.requests("default"), value, name.encode())
+        await producer.flush()
+
+
+async def reaches(rig: Rig, series: str, value: int) -> None:
+    async def has_reached() -> bool:
+        await asyncio.sleep(0.2)
+        return await rig.services[0].metric(series) >= value
+
+    await until(has_reached, timeout_s=900)
+
+
+async def recovery(lab: Lab) -> Rows:
+    """Each turn has a side effect of 1 s, and all 200 have begun when the process is killed."""
+    for number, role in enumerate(["generator", "executor"]):
+        async with lab.turnwire(serves=TOOLS) as rig, rig.client() as client:
+            content = plan(call("charge", label="x", seconds=1))
+            turns = asyncio.gather(*(client.ask(content) for _ in range(200)))
+            await until(lambda: len(rig.effects()) == 200)
+            killed_at = time.perf_counter()
+            rig.services[number].kill()
+            rig.services[number].start()
+            await turns
+            took = f"{time.perf_counter() - killed_at:.1f} s, {len(rig.effects())} side effects"
+            yield f"From `kill -9` of the {role} until 200 open turns have ended", took
+
+
+async def growth(lab: Lab) -> Rows:
+    async with lab.turnwire() as rig, rig.client() as client:
+
+        async def written() -> int:
+            names = rig.names
+            topics = names.state, names.events("default"), names.calls("kit"), names.results("kit")
+            records = [record for topic in topics for record in await rig.records(topic)]
+            return sum(len(record.key) + len(record.value or b"") for record in records)
+
+        for _ in range(20):  # A first commit is slow, and would split the turn into more.
+            await client.ask(TURN)
+        sizes = []
+        for turn in range(1, 101):
+            before = await written() if turn in (1, 100) else None
+            await client.ask(TURN, conversation_id="long")
+            sizes += [] if before is None else [await written() - before]
+        yield (
+            "Bytes of keys and values written by turn 1, and by turn 100",
+            "{} and {}".format(*sizes),
+        )
+
+
+async def scale(lab: Lab) -> Rows:
+    async with lab.turnwire() as rig:
+        generator, started = rig.services[0], time.perf_counter()
+        for names in (range(100_000), range(100_000, 200_000)):
+            await publish(rig, TURN, names)
+            await reaches(
+                rig, 'turnwire_turns_total{agent="helper",outcome="completed"}', names.stop
+            )
+            if not names.start:
+                ok = await generator.metric('turnwire_calls_total{status="ok"')
+                took = f"{time.perf_counter() - started:.0f} s, {ok:.0f} calls ok"
+                yield "A burst of 100,000 requests is all answered", took
+        status = Path(f"/proc/{generator.pid}/status").read_text()
+        peak_mb = int(status.partition("VmHWM:")[2].split()[0]) / 1000
+        now_mb = psutil.Process(generator.pid).memory_info().rss / 1e6
+        yield "The generator with 200,000 conversations", f"{now_mb:.0f} MB, at most {peak_mb:.0f}"
+        async with rig.client() as client:
+            for how in ("with", "without"):
+                generator.kill()
+                if how == "without":
+                    shutil.rmtree(generator.cache)
+                started = time.perf_counter()
+                generator.start()
+                await asyncio.gather(*(client.ask(TURN, conversation_id=str(n)) for n in range(20)))
+                took = f"{time.perf_counter() - started:.1f} s"
+                yield f"From `kill -9` until it serves them again, {how} its cache", took
+
+
+async def neighbours(lab: Lab) -> Rows:
+    async with lab.turnwire(serves=TOOLS) as rig:
+
+        async def busy() -> str:
+            figures = await lab.drive_turnwire(rig, BUSY, BUSY, BUSY)
+            middle = sorted(figures, key=lambda each: each.turns_per_s)[1]
+            return f"{middle.turns_per_s:.0f} turns/s, median {middle.median_ms:.1f} ms"
+
+        yield "64 at once, with nothing else open", await busy()
+        await publish(rig, plan([call("echo", seconds=60), LOOKUP]), range(16))
+        yield "The same, beside 60 s calls on every partition", await busy()
+        await publish(rig, plan(call("refund", label="x")), range(16, 10_016))
+        await reaches(rig, "turnwire_waiting_approvals", 10_000)
+        yield "The same, beside 10,000 waiting approvals", await busy()
+
+
+if __name__ == "__main__":
+    report(recovery, growth, neighbours, scale)
