@@ -1,13 +1,18 @@
 """A conversation's event stream, across replicas and for slow readers."""
 
 import asyncio
-from contextlib import AsyncExitStack
+import time
+from contextlib import AsyncExitStack, closing
+from dataclasses import replace
 
 import psutil
 import pytest
 
 from tests.gateway.model import Halting
+from tests.gateway.records import Topic
 from tests.gateway.site import at
+from turnwire_gateway.index import writing
+from turnwire_gateway.index.database import connect
 from turnwire_schemas.limits import MIB
 
 pytestmark = pytest.mark.kafka
@@ -50,6 +55,16 @@ async def test_a_replica_that_was_killed_catches_up_with_an_erasure(site, web, n
         assert not any(b"Forget me." in file.read_bytes() for file in files)
     assert seqs(transcript["events"]) == [2]
     assert "Rebuilding" not in replica.process.log.read_text()
+
+
+async def test_an_index_that_came_from_another_topic_is_rebuilt(site, web, name):
+    await web.post(at(name, "append"), note("Real."))
+    with closing(connect(site.stack.folder.cache("gateway-2") / "index.sqlite")) as db:
+        foreign = Topic().event(f"{name}-foreign", "turn.started", at=time.time())
+        writing.add(db, "web", [replace(foreign, topic=site.config.names.events("web"))], 0)
+    async with site.another_gateway(2) as replica, site.caller("client.web", replica) as other:
+        _, page = await other.get("/v1/conversations", prefix=name)
+    assert [each["conversation_id"] for each in page["conversations"]] == [name]
 
 
 async def test_tokens_come_as_they_are_written_and_add_up_to_the_reply(site, web, name):

@@ -59,6 +59,8 @@ class Index:
             for each in followers:
                 each.resume(bookmarks)
             await index._expire()
+            # The last process may have died between an erasure and its scrub.
+            await index.database.run(writing.scrub)
             yield index
 
     @property
