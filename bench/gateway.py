@@ -73,7 +73,7 @@ async def median_ms(action: Callable[[], Awaitable[object]], times: int) -> floa
 
 
 async def added_latency_ms(lab: Lab) -> float:
-    """A lone turn through the OpenAI endpoint, less one through `Client` with no gateway running."""
+    """A lone turn through the OpenAI endpoint, less one through `Client` with no gateway."""
     async with lab.turnwire() as rig:
         async with rig.client() as client:
             direct = await median_ms(lambda: client.ask(TURN), 1000)

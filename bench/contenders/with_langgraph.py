@@ -1,4 +1,4 @@
-"""LangGraph with a Postgres checkpointer and `durability="sync"`. Client and agent are one process."""
+"""LangGraph on Postgres, with `durability="sync"`. Client and agent are one process."""
 
 import os
 import uuid

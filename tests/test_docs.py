@@ -1,0 +1,94 @@
+"""The manual's snippets run, and its links lead somewhere."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from turnwire.config import load_config
+from turnwire_ops.testing import System, call
+from turnwire_schemas.requests import Message
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r'^```(\w+)(?: title="(.+)")?\n((?s:.*?))^```$', re.MULTILINE)
+BLOCKS = [(page, *block) for page in PAGES for block in FENCE.findall(page.read_text())]
+
+
+def untitled(language):
+    return [
+        pytest.param(text, id=page.name)
+        for page, its_language, title, text in BLOCKS
+        if its_language == language and not title
+    ]
+
+
+def python(project, *arguments):
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def project(tmp_path):
+    """The tutorial's project: every snippet that has a file name."""
+    for _, _, title, text in BLOCKS:
+        if title:
+            (tmp_path / title).write_text(text)
+    return tmp_path
+
+
+@pytest.mark.kafka
+def test_the_tutorials_test_passes(project):
+    assert "1 passed" in python(project, "-m", "pytest", f"--basetemp={project / 'run'}")
+
+
+@pytest.mark.kafka
+def test_the_backends_get_their_replies(project):
+    with System.running(project / "turnwire.yaml", project / ".turnwire") as system:
+        system.model.says(call("order_status", order_id="A-17"), "It is packed.")
+        assert python(project, "backend.py") == "It is packed.\n"
+        system.model.says("Packed.", call("cancel_order", order_id="A-17"), "It is cancelled.")
+        assert python(project, "conversation.py") == "Packed.\nIt is cancelled."
+
+
+@pytest.mark.parametrize("text", untitled("python"))
+def test_a_python_snippet_runs(text, tmp_path):
+    (tmp_path / "snippet.py").write_text(text)
+    python(tmp_path, "snippet.py")
+
+
+@pytest.mark.parametrize("text", untitled("yaml"))
+def test_a_configuration_snippet_is_valid(text, tmp_path):
+    """A fragment gets what it leaves out."""
+    model = next(iter(re.findall(r"^models:\n  ([\w-]+):", text, re.MULTILINE)), "m")
+    rest = {
+        "models:": "{m: {local: smollm2}}",
+        "agents:": f"{{a: {{model: {model}}}}}",
+        "executors:": "{library: {}}",
+    }
+    missing = [f"{key} {value}\n" for key, value in rest.items() if f"\n{key}" not in f"\n{text}"]
+    (tmp_path / "turnwire.yaml").write_text(text + "".join(missing))
+    assert load_config(tmp_path / "turnwire.yaml").agents
+
+
+@pytest.mark.parametrize("text", untitled("json"))
+def test_a_json_snippet_parses(text):
+    value = json.loads(text)
+    assert value.keys() != {"conversation_id", "content"} or Message(**value)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_its_heading(page):
+    for path, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", FENCE.sub("", page.read_text())
+    ):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
