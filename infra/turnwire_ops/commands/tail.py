@@ -68,7 +68,7 @@ def _row(event: Event) -> Text:
 
 def _words(event: Event) -> tuple[str, str]:
     """The text and style of an event that `turnwire chat` does not show as a note."""
-    text, style = event.type, "dim"
+    text, style = str(event.type), "dim"
     match event:
         case TurnStarted():
             text, style = f"> {event.agent}: {event.content}", "bold"

@@ -32,7 +32,7 @@ export function pathOf(conversationId, route) {
   return `conversations/${encodeURIComponent(conversationId)}/${route}`;
 }
 
-/** Hand a conversation's events and tokens to `onItem`, through any break, until `signal` aborts. */
+/** Hand a conversation's events and tokens to `onItem`, reconnecting until `signal` aborts. */
 export async function follow({ client, id, after, signal, onOpen, onItem }) {
   while (!signal.aborted) {
     try {

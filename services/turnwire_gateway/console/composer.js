@@ -6,7 +6,8 @@ import { fill, h } from "./dom.js";
 export const CONSOLE_PREFIX = "console-";
 
 export function mayChat(me, conversationId) {
-  return me.role === "client" || (me.role === "approve" && conversationId.startsWith(CONSOLE_PREFIX));
+  if (me.role === "approve") return conversationId.startsWith(CONSOLE_PREFIX);
+  return me.role === "client";
 }
 
 export function composer(me, client, conversationId) {

@@ -59,7 +59,8 @@ async function enter() {
   } catch (error) {
     session.signOut();
     byId("sign-in").hidden = false;
-    fill(byId("sign-in-problem"), error.status === 401 ? "That token is not valid." : error.message);
+    const problem = error.status === 401 ? "That token is not valid." : error.message;
+    fill(byId("sign-in-problem"), problem);
     return;
   }
   byId("sign-in").remove();

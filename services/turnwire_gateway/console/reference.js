@@ -7,8 +7,11 @@ function prose(text = "") {
   return text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
 }
 
+function either(choices) {
+  return choices.flatMap((each, place) => (place ? [" | ", each] : [each])).flat();
+}
+
 function typeOf(schema) {
-  const either = (choices) => choices.flatMap((each, place) => (place ? [" | ", each] : [each])).flat();
   if (schema.$ref) {
     const name = schema.$ref.split("/").at(-1);
     return [h("a", { href: `#${name}` }, name)];
@@ -17,7 +20,8 @@ function typeOf(schema) {
   if (choices) return either(choices.filter((each) => each.type !== "null").map(typeOf));
   const values = "const" in schema ? [schema.const] : schema.enum;
   if (values) return either(values.map((value) => JSON.stringify(value)));
-  return schema.items ? ["list of ", ...typeOf(schema.items)] : [schema.format ?? schema.type ?? "any"];
+  if (schema.items) return ["list of ", ...typeOf(schema.items)];
+  return [schema.format ?? schema.type ?? "any"];
 }
 
 function field(name, schema, isRequired, description) {
@@ -39,7 +43,8 @@ function operation(path, method, { description, parameters = [], requestBody, re
       .filter((each) => each.in !== "path")
       .map((each) => field(each.name, each.schema, each.required, each.description)),
     ...(requestBody ? [["Body", bodyOf(requestBody), ""]] : []),
-    ...Object.entries(responses).map(([status, each]) => [`→ ${status}`, bodyOf(each), each.description]),
+    ...Object.entries(responses)
+      .map(([status, each]) => [`→ ${status}`, bodyOf(each), each.description]),
   ];
   const title = h("h3", h("span.badge.busy", method.toUpperCase()), " ", h("code", path));
   return h("section.card.entry", title, h("p", prose(description)), table([], rows));
@@ -50,7 +55,8 @@ function definition([name, schema]) {
     field(key, each, schema.required?.includes(key), each.description),
   );
   const body = rows.length ? table([], rows) : h("code", typeOf(schema));
-  return h("section.card.entry", { id: name }, h("h3", name), h("p", prose(schema.description)), body);
+  const description = h("p", prose(schema.description));
+  return h("section.card.entry", { id: name }, h("h3", name), description, body);
 }
 
 const { paths, components } = await (await fetch("openapi.json")).json();
@@ -60,7 +66,7 @@ const operations = Object.entries(paths).flatMap(([path, methods]) =>
 fill(
   document.getElementById("reference"),
   h("h1", "HTTP API"),
-  h("p.muted", prose("Every route takes `Authorization: Bearer TOKEN`. A `?` marks what is optional.")),
+  h("p.muted", prose("Every route takes `Authorization: Bearer TOKEN`. `?` means optional.")),
   h(".stack", operations),
   h("h1", "Schemas"),
   h(".stack", Object.entries(components.schemas).map(definition)),

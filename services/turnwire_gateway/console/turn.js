@@ -96,7 +96,8 @@ export class Turn {
   #complete({ content, usage, truncated }) {
     // The last step showed it, unless that step is further back than the page reaches.
     if (!this.body.hasChildNodes()) this.body.append(bubble({ role: "assistant", content }));
-    this.facts.append(` · ${count(usage.input_tokens)} tokens in, ${count(usage.output_tokens)} out`);
+    const [read, written] = [usage.input_tokens, usage.output_tokens].map(count);
+    this.facts.append(` · ${read} tokens in, ${written} out`);
     this.#end("completed", truncated && "The model stopped at its token limit.");
   }
 
