@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 import aiohttp
 
@@ -14,6 +15,8 @@ from bench.lab import TURN, Lab
 from tests.rig.services import Rig, until
 from turnwire_ops.local.ports import free_port
 from turnwire_ops.testing import ScriptedModel
+
+CONSOLE = {"list": "/v1/conversations", "inbox": "/v1/approvals", "tools": "/v1/tools"}
 
 
 class Http:
@@ -73,12 +76,18 @@ async def median_ms(action: Callable[[], Awaitable[object]], times: int) -> floa
 
 
 async def added_latency_ms(lab: Lab) -> float:
-    """A lone turn through the OpenAI endpoint, less one through `Client` with no gateway."""
-    async with lab.turnwire() as rig:
-        async with rig.client() as client:
-            direct = await median_ms(lambda: client.ask(TURN), 1000)
-        async with gateway(lab, rig) as http:
-            return await median_ms(lambda: http.completion(TURN), 1000) - direct
+    """A lone turn through the OpenAI endpoint, less one through `Client`.
+
+    They take turns, so that drift hits both. They are two clients, so neither reads for the other.
+    """
+    async with (
+        lab.turnwire(clients={"default": {}, "direct": {}}) as rig,
+        rig.client("direct") as client,
+        gateway(lab, rig) as http,
+    ):
+        ways = partial(http.completion, TURN), partial(client.ask, TURN)
+        rounds = [[await median_ms(way, 50) for way in ways] for _ in range(20)]
+    return statistics.median(through - direct for through, direct in rounds)
 
 
 async def first_token_delay_ms(lab: Lab) -> float:

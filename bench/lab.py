@@ -27,8 +27,8 @@ LOOKUP = call("lookup_hours", branch="central")
 TURN = plan(LOOKUP)
 """The turn that everyone runs: request, model, one tool, model, reply."""
 LIBRARY = ("--module", "turnwire_tools.library")
-WARM_UP = Phase(TURN, at_once=64, seconds=1, warm_up_s=25)
-"""A cold JVM uses twice the CPU."""
+WARM_UP = Phase(TURN, at_once=64, seconds=1, warm_up_s=60)
+"""Until its compiler has finished, the broker uses twice the CPU."""
 LONE, BUSY = Phase(TURN, at_once=1), Phase(TURN, at_once=64, seconds=10)
 
 Rows = AsyncIterator[tuple[str, str]]

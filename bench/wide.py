@@ -7,7 +7,7 @@ import uuid
 from dataclasses import replace
 from functools import partial
 
-from bench.gateway import gateway, median_ms
+from bench.gateway import CONSOLE, gateway, median_ms
 from bench.lab import BUSY, LONE, LOOKUP, TURN, Lab, Rows, report
 from bench.load import measure
 from tests.rig.script import plan
@@ -63,7 +63,7 @@ async def interfaces(lab: Lab) -> Rows:
         yield "HTTP", await timed(http.message)
         yield "The OpenAI endpoint", await timed(http.completion)
         turns = await rig.services[0].metric("turnwire_turns_total")
-        for name, path in http.CONSOLE.items():
+        for name, path in CONSOLE.items():
             await until(partial(http.get, path))
             took_ms = await median_ms(partial(http.get, path), 20)
             yield f"The console's {name}, after {turns:.0f} turns", f"{took_ms:.1f} ms"

@@ -19,6 +19,7 @@ from pydantic_core import to_json
 
 from turnwire.errors import OutcomeUnknownError, ToolError
 from turnwire.masking import Mask
+from turnwire.metrics import series
 from turnwire.signatures import ToolContext
 from turnwire.tools import Tool
 from turnwire.tracing import Tracing
@@ -62,7 +63,7 @@ class Runner:
             if self._tracing.captures_content:
                 span.set_attribute("gen_ai.tool.call.arguments", json.dumps(call.arguments))
                 span.set_attribute("gen_ai.tool.call.result", result.content)
-        metrics.RUN_SECONDS.labels(call.tool, status).observe(time.perf_counter() - started)
+        series(metrics.RUN_SECONDS, call.tool, status).observe(time.perf_counter() - started)
         return result
 
     async def _check_and_run(

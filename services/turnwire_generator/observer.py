@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 from opentelemetry.trace import SpanKind
 
+from turnwire.metrics import series
 from turnwire.tracing import Tracing, child_of, span_id_of
 from turnwire_generator import metrics
 from turnwire_generator.conversation import Address, Catalogs, Ticket
-from turnwire_generator.conversation.commands import CallModel, Command, NoteApprovalWait, Publish
+from turnwire_generator.conversation.commands import CallModel, NoteApprovalWait, Publish
 from turnwire_generator.models import Model, ModelError
 from turnwire_generator.prompt import (
     Answer,
@@ -52,7 +53,7 @@ class Observer:
         }
         self._tracing = tracing
 
-    def committed(self, address: Address, commands: list[Command]) -> None:
+    def committed(self, address: Address, commands: list[Publish | NoteApprovalWait]) -> None:
         for command in commands:
             if isinstance(command, Publish):
                 event, ticket = command.event, command.ticket
@@ -62,9 +63,9 @@ class Observer:
                     self._call_finished(event, ticket)
                 elif event.type in ("turn.completed", "turn.failed", "turn.cancelled"):
                     self._turn_ended(address, event, ticket)
-            elif isinstance(command, NoteApprovalWait):
+            else:
                 call, ticket = command.call, command.ticket
-                metrics.APPROVAL_SECONDS.labels(ticket.agent).observe(time.time() - call.since)
+                series(metrics.APPROVAL_SECONDS, ticket.agent).observe(time.time() - call.since)
                 attributes = {"gen_ai.tool.name": call.tool, "gen_ai.tool.call.id": call.id}
                 self._child(f"await_approval {call.tool}", ticket, call.since, attributes)
 
@@ -72,29 +73,31 @@ class Observer:
         ticket, end = attempt.call.turn.ticket, time.time()
         model = self._config.agents[ticket.agent].model
         if isinstance(outcome, Answer):
-            metrics.MODEL_SECONDS.labels(model).observe(end - attempt.start)
-            metrics.TOKENS.labels(model, "input").inc(max(0, outcome.tokens.input))
-            metrics.TOKENS.labels(model, "output").inc(max(0, outcome.tokens.output))
-            metrics.TOKENS.labels(model, "cached").inc(max(0, outcome.tokens.cached))
+            series(metrics.MODEL_SECONDS, model).observe(end - attempt.start)
+            series(metrics.TOKENS, model, "input").inc(max(0, outcome.tokens.input))
+            series(metrics.TOKENS, model, "output").inc(max(0, outcome.tokens.output))
+            series(metrics.TOKENS, model, "cached").inc(max(0, outcome.tokens.cached))
             if outcome.problem:
-                metrics.PARSE_FAILURES.labels(model).inc()
+                series(metrics.PARSE_FAILURES, model).inc()
         elif isinstance(outcome, ModelError):
-            metrics.MODEL_ERRORS.labels(model, outcome.code).inc()
+            series(metrics.MODEL_ERRORS, model, outcome.code).inc()
         if attempt.first_text_at:
-            metrics.FIRST_TOKEN_SECONDS.labels(model).observe(attempt.first_text_at - attempt.start)
+            series(metrics.FIRST_TOKEN_SECONDS, model).observe(
+                attempt.first_text_at - attempt.start
+            )
         if self._tracing.records(ticket.traceparent):
             self._chat_span(attempt, self._config.models[model].name, outcome, end)
 
     def _turn_started(self, event: TurnStarted, ticket: Ticket) -> None:
         started_at = event.time.timestamp()
-        metrics.QUEUE_SECONDS.labels(ticket.agent).observe(started_at - ticket.received_at)
+        series(metrics.QUEUE_SECONDS, ticket.agent).observe(started_at - ticket.received_at)
         if started_at - ticket.received_at > _NOTABLE_WAIT_S:
             self._child("queued", ticket, ticket.received_at, {}, end=started_at)
 
     def _call_finished(self, event: ToolFinished, ticket: Ticket) -> None:
         # A model can invent names without end, and each would be a new series.
         tool = event.tool if event.tool in self._catalogs.tool_names else "(other)"
-        metrics.CALLS.labels(tool, event.status).inc()
+        series(metrics.CALLS, tool, event.status).inc()
         if event.status not in ("ok", "error"):
             attributes = {
                 "gen_ai.tool.name": tool,
@@ -106,11 +109,11 @@ class Observer:
 
     def _turn_ended(self, address: Address, event: Terminal, ticket: Ticket) -> None:
         end, agent = time.time(), ticket.agent
-        metrics.TURNS.labels(agent, event.type.removeprefix("turn.")).inc()
-        metrics.TURN_SECONDS.labels(agent).observe(end - ticket.received_at)
+        series(metrics.TURNS, agent, event.type.removeprefix("turn.")).inc()
+        series(metrics.TURN_SECONDS, agent).observe(end - ticket.received_at)
         error = str(event.error.code) if isinstance(event, TurnFailed) else None
         if error:
-            metrics.TURN_ERRORS.labels(agent, error).inc()
+            series(metrics.TURN_ERRORS, agent, error).inc()
         if not self._tracing.records(ticket.traceparent):
             return
         attributes: dict[str, Any] = {

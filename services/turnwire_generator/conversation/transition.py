@@ -48,14 +48,13 @@ def moment(seconds: float) -> datetime:
 class Transition:
     """Collects the next state and the commands. It never outlives one call of `decide`."""
 
-    __slots__ = ("address", "commands", "conversation", "now", "world")
-
     def __init__(
         self, address: Address, conversation: Conversation, now: float, world: World
     ) -> None:
         self.address = address
         self.conversation = conversation
         self.now = now
+        self._moment = moment(now)
         self.world = world
         self.commands: list[Command] = []
 
@@ -82,18 +81,19 @@ class Transition:
 
     def reserve(self) -> int:
         """Take the next place in the history."""
-        self.update(length=self.conversation.length + 1)
-        return self.conversation.length - 1
+        index = self.conversation.length
+        self.conversation = replace(self.conversation, length=index + 1)
+        return index
 
     def remember(self, message: StoredMessage) -> None:
         self.commands.append(Remember(self.reserve(), message))
 
     def publish(self, kind: type[AnEvent], ticket: Ticket, **fields: Any) -> AnEvent:
-        self.update(seq=self.conversation.seq + 1)
+        self.conversation = replace(self.conversation, seq=self.conversation.seq + 1)
         event: Any = kind(
             conversation_id=self.address.conversation_id,
             request_id=ticket.request_id,
-            time=moment(self.now),
+            time=self._moment,
             seq=self.conversation.seq,
             **fields,
         )
@@ -107,7 +107,7 @@ class Transition:
         event = RequestRejected(
             conversation_id=self.address.conversation_id,
             request_id=ticket.request_id,
-            time=moment(self.now),
+            time=self._moment,
             seq=self.conversation.seq or None,
             error=Error.of(ErrorCode.NOT_APPLICABLE, error) if isinstance(error, str) else error,
             call_id=call_id,

@@ -5,6 +5,7 @@ import io
 import os
 import ssl
 from collections.abc import Callable
+from functools import partial
 
 import aiohttp
 from yarl import URL
@@ -20,8 +21,8 @@ from turnwire_schemas.limits import MAX_RECORD_BYTES, MAX_REPLY_CHARS
 _CONNECT_TIMEOUT_S = 10
 _KEEP_ALIVE_S = 4
 """vLLM and llama.cpp close an idle connection after five seconds."""
-_LARGE_BODY_BYTES = 256 * 1024
-"""aiohttp wants a large body as a file, which it sends in pieces."""
+_LARGE_BODY_BYTES = 64 * 1024
+"""Past this, a body is sent in pieces, and may have to wait for the server to read them."""
 _MAX_ERROR_BYTES = 64 * 1024
 _MAX_ERROR_CHARS = 1000
 
@@ -89,10 +90,12 @@ class Transport:
         return response
 
     async def _send(self, url: URL, body: bytes, headers: dict[str, str]) -> aiohttp.ClientResponse:
-        data = body if len(body) < _LARGE_BODY_BYTES else io.BytesIO(body)
+        post = partial(self._session.post, url, headers=headers, allow_redirects=False)
+        if len(body) < _LARGE_BODY_BYTES:
+            return await post(data=body)
         # The read timeout starts only once the body is sent, and a frozen server takes no body.
         async with asyncio.timeout(self._timeout_s):
-            return await self._session.post(url, data=data, headers=headers, allow_redirects=False)
+            return await post(data=io.BytesIO(body))
 
     def _explain(self, error: Exception) -> ModelError:
         """Word a network error. Its own text would hold the URL."""

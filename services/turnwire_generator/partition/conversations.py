@@ -1,30 +1,13 @@
-"""Feeds inputs to one partition's conversations, and carries out what they decide.
-
-An input takes effect whole or not at all: its records are encoded and measured before any is kept.
-"""
+"""Feeds inputs to one partition's conversations, and carries out what they decide."""
 
 import math
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import assert_never
 
 import structlog
 
 from turnwire_generator.conversation import Address, Conversation, World, decide
-from turnwire_generator.conversation.commands import (
-    AbortModel,
-    AskModel,
-    CallModel,
-    Command,
-    Dispatch,
-    Forget,
-    MarkSeen,
-    NoteApprovalWait,
-    Publish,
-    Remember,
-    Shelve,
-)
 from turnwire_generator.conversation.inputs import (
     Broke,
     Input,
@@ -32,19 +15,13 @@ from turnwire_generator.conversation.inputs import (
     Resumed,
     TimePassed,
 )
-from turnwire_generator.partition import formats
 from turnwire_generator.partition.journal import Journal
 from turnwire_generator.partition.model_calls import ModelCalls
-from turnwire_generator.partition.outbox import Outgoing
+from turnwire_generator.partition.plan import Plan, TooLargeError, make_plan
 from turnwire_generator.partition.shared import Shared
-from turnwire_generator.partition.store import Writes, differences
 from turnwire_schemas.events import Error, ErrorCode
 
 log = structlog.get_logger()
-
-
-class _TooLargeError(Exception):
-    pass
 
 
 class Conversations:
@@ -97,82 +74,27 @@ class Conversations:
         """An input that cannot be carried out fails its own turn, not the partition."""
         before = self._store.conversation(address)
         try:
-            planned = self._plan(address, before, happened, now)
-        except (_TooLargeError, ArithmeticError, LookupError, TypeError, ValueError) as cause:
+            plan = self._plan(address, before, happened, now)
+        except (TooLargeError, ArithmeticError, LookupError, TypeError, ValueError) as cause:
             log.exception("An input could not be carried out", **address._asdict())
             error = Error.of(ErrorCode.INTERNAL, "The generator broke on this turn. See its log.")
-            if isinstance(cause, _TooLargeError):
+            if isinstance(cause, TooLargeError):
                 error = Error.of(ErrorCode.TOO_LARGE, str(cause))
-            instead = (
-                happened.refused(error) if isinstance(happened, RequestArrived) else Broke(error)
+            instead = happened.refused(error) if type(happened) is RequestArrived else Broke(error)
+            plan = self._plan(address, before, instead, now)
+        for command in plan.for_the_model:
+            self.model_calls.obey(address, command)
+        if plan.writes or plan.records:
+            self._journal.keep(address, plan)
+        if plan.observed:
+            self._journal.on_commit(
+                partial(self._shared.observer.committed, address, plan.observed)
             )
-            planned = self._plan(address, before, instead, now)
-        self._carry_out(address, *planned)
+        self._track(address, plan.after)
 
-    def _plan(
-        self, address: Address, before: Conversation, happened: Input, now: float
-    ) -> tuple[Conversation, list[Command], Writes, list[Outgoing]]:
+    def _plan(self, address: Address, before: Conversation, happened: Input, now: float) -> Plan:
         after, commands = decide(address, before, happened, now=now, world=self._world)
-        outbox = self._journal.outbox
-        writes: Writes = {}
-        records: list[Outgoing] = []
-        for command in commands:
-            match command:
-                case Publish():
-                    records.append(outbox.event(address.client, command))
-                case Remember():
-                    slot = formats.numbered("message", command.index)
-                    writes[slot] = formats.encode(command.message)
-                case AskModel() | CallModel() | AbortModel() | NoteApprovalWait():
-                    pass
-                case Dispatch():
-                    # A withdrawal can outlive its executor's place in the configuration.
-                    if command.executor in self._shared.config.executors:
-                        records.append(outbox.call(command))
-                case MarkSeen():
-                    outcome = command.outcome.encode() if command.outcome else formats.NO_OUTCOME
-                    writes[formats.seen_slot(command.request_id)] = outcome
-                case Shelve():
-                    slot = formats.numbered("request", command.number)
-                    writes[slot] = formats.encode_arrival(address, command.arrival)
-                case Forget():
-                    writes |= self._store.erasure(address, writes)
-                case _:
-                    assert_never(command)
-        if after is not before:
-            writes |= differences(before, after)
-        limit = self._shared.record_limit.bytes
-        for value in (*writes.values(), *[record.value for record in records]):
-            if value and len(value) > limit:
-                raise _TooLargeError(f"It needs a record of {len(value)} bytes; {limit} fit.")
-        return after, commands, writes, records
-
-    def _carry_out(
-        self,
-        address: Address,
-        after: Conversation,
-        commands: list[Command],
-        writes: Writes,
-        records: list[Outgoing],
-    ) -> None:
-        erases = False
-        for command in commands:
-            if isinstance(command, AskModel):
-                self.model_calls.ask(address, command)
-            elif isinstance(command, CallModel):
-                self.model_calls.call(address, command)
-            elif isinstance(command, AbortModel):
-                self.model_calls.abort(address)
-            elif isinstance(command, Forget):
-                erases = True
-        if writes:
-            self._store.write(address, after, writes)
-        if records:
-            self._journal.on_commit(partial(self._shared.observer.committed, address, commands))
-        if writes or records:
-            size = sum(map(len, filter(None, writes.values())))
-            self._journal.add(records, state_bytes=size, erases=erases)
-        self._track(address, after)
+        return make_plan(address, before, after, commands, self._store, self._journal.outbox)
 
     def _track(self, address: Address, conversation: Conversation) -> None:
         turn = conversation.turn

@@ -8,7 +8,7 @@ After any error nothing more is committed: the partition is dropped and restored
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,10 +17,12 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import MessageSizeTooLargeError, TopicAuthorizationFailedError
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from turnwire_generator.conversation import Address
 from turnwire_generator.partition import formats
 from turnwire_generator.partition.cache import Cache
 from turnwire_generator.partition.formats import Checkpoint
 from turnwire_generator.partition.outbox import Outbox, Outgoing, RecordLimit
+from turnwire_generator.partition.plan import Plan
 from turnwire_generator.partition.store import Store
 from turnwire_schemas.config import Config
 from turnwire_schemas.limits import MIB
@@ -30,10 +32,12 @@ log = structlog.get_logger()
 
 _HOLD_S = 0.02
 """How long a record that no one waits for may wait for company."""
-_PACE_S = 0.01
-"""The gap between the commits of a busy partition. Cost follows transactions, not records."""
-_BUSY_FROM = 3
-"""How many awaited records make a commit busy."""
+_BUSY_FROM = 2
+"""How many waiting conversations make a commit busy."""
+
+_PACE_S_EACH = 0.001
+_MAX_PACE_S = 0.02
+"""After a busy commit the partition pauses, as cost follows transactions rather than records."""
 _BACKED_UP_BYTES = 4 * MIB
 _SAVE_EVERY_S = 2
 
@@ -43,7 +47,8 @@ class _Batch:
     records: list[Outgoing] = field(default_factory=list)
     on_commit: list[Callable[[], None]] = field(default_factory=list)
     size: int = 0
-    awaited: int = 0
+    awaited_by: set[Address | bytes | None] = field(default_factory=set)
+    """The conversations that have someone waiting for this commit."""
     erases: bool = False
 
 
@@ -79,19 +84,23 @@ class Journal:
     def is_backed_up(self) -> bool:
         return self._batch.size > _BACKED_UP_BYTES
 
-    def add(
-        self, records: Iterable[Outgoing] = (), *, state_bytes: int = 0, erases: bool = False
-    ) -> None:
+    def keep(self, address: Address, plan: Plan) -> None:
+        if plan.writes:
+            self.store.write(address, plan.after, plan.writes)
+        self._batch.size += sum(map(len, filter(None, plan.writes.values())))
+        self._batch.erases |= plan.erases
+        self.add(*plan.records, on_behalf_of=address)
+
+    def add(self, *records: Outgoing, on_behalf_of: Address | None = None) -> None:
         """Have the next commit carry `records`, with whatever the store and the offsets now say."""
         batch = self._batch
-        batch.size += state_bytes
-        batch.erases |= erases
+        batch.records += records
         for record in records:
-            batch.records.append(record)
-            batch.size += len(record.value or b"")
-            batch.awaited += record.is_awaited
+            batch.size += len(record.value)
+            if record.is_awaited:
+                batch.awaited_by.add(on_behalf_of or record.key)
         self._changed.set()
-        if batch.awaited or batch.size > _BACKED_UP_BYTES:
+        if batch.awaited_by or batch.size > _BACKED_UP_BYTES:
             self._hurry.set()
 
     def on_commit(self, callback: Callable[[], None]) -> None:
@@ -129,8 +138,8 @@ class Journal:
             await self._commit(batch, save=is_last or batch.erases)
             if is_last:
                 return
-            if batch.awaited >= _BUSY_FROM:
-                await asyncio.sleep(_PACE_S)
+            if len(batch.awaited_by) >= _BUSY_FROM:
+                await asyncio.sleep(min(len(batch.awaited_by) * _PACE_S_EACH, _MAX_PACE_S))
 
     async def _commit(self, batch: _Batch, *, save: bool) -> None:
         save |= time.monotonic() - self._saved_at > _SAVE_EVERY_S

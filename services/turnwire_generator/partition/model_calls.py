@@ -13,7 +13,7 @@ import structlog
 
 from turnwire.tracing import child_of
 from turnwire_generator.conversation import Address
-from turnwire_generator.conversation.commands import AskModel, CallModel
+from turnwire_generator.conversation.commands import AbortModel, AskModel, CallModel
 from turnwire_generator.conversation.inputs import (
     Input,
     ModelAnswered,
@@ -85,23 +85,24 @@ class ModelCalls:
         self._feed = feed
         self._places: dict[Address, _Place] = {}
 
-    def ask(self, address: Address, ask: AskModel) -> None:
-        if address not in self._places:
+    def obey(self, address: Address, command: AskModel | CallModel | AbortModel) -> None:
+        if isinstance(command, CallModel):
+            self._places[address].call = command
+        elif isinstance(command, AbortModel):
+            self._abort(address)
+        elif address not in self._places:
             place = self._places[address] = _Place()
-            line = self._lines[ask.model]
-            line.join(partial(self._start, address, place, line.model), midway=ask.midway)
-
-    def call(self, address: Address, call: CallModel) -> None:
-        self._places[address].call = call
-
-    def abort(self, address: Address) -> None:
-        place = self._places.pop(address, None)
-        if place and place.task:
-            place.task.cancel()
+            line = self._lines[command.model]
+            line.join(partial(self._start, address, place, line.model), midway=command.midway)
 
     def abort_all(self) -> None:
         for address in list(self._places):
-            self.abort(address)
+            self._abort(address)
+
+    def _abort(self, address: Address) -> None:
+        place = self._places.pop(address, None)
+        if place and place.task:
+            place.task.cancel()
 
     def _start(self, address: Address, place: _Place, model: Model) -> asyncio.Task[None] | None:
         if self._places.get(address) is place:

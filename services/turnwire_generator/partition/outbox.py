@@ -2,6 +2,7 @@
 
 import zlib
 from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple
 
 from turnwire.tracing import span_id_of
@@ -28,41 +29,46 @@ class Outgoing(NamedTuple):
     topic: str
     partition: int
     key: bytes | None
-    value: bytes | None
+    value: bytes
     headers: list[tuple[str, bytes]]
     is_awaited: bool = True
 
 
 class Outbox:
     def __init__(self, config: Config, partition: int, limit: RecordLimit) -> None:
-        self._limit = limit
+        self.limit = limit
         self._config = config
         self._names = config.names
         self._partition = partition
+        self._events = cache(self._describe_events)
+
+    def _describe_events(self, client: str) -> tuple[str, list[tuple[str, bytes]]]:
+        topic = self._names.events(client)
+        content_type = ("content-type", b"application/json")
+        return topic, [("ce_source", topic.encode()), ("ce_specversion", b"1.0"), content_type]
 
     def event(self, client: str, publish: Publish) -> Outgoing:
         event, traceparent = publish.event, publish.ticket.traceparent
-        topic = self._names.events(client)
+        topic, constant_headers = self._events(client)
         headers = [
             ("ce_type", event.type.encode()),
             ("traceparent", traceparent.encode()),
             ("ce_id", f"{span_id_of(traceparent)}-{event.seq or 0}".encode()),
-            ("ce_source", topic.encode()),
-            ("ce_specversion", b"1.0"),
-            ("content-type", b"application/json"),
+            *constant_headers,
         ]
         key = None if event.conversation_id is None else event.conversation_id.encode()
         is_awaited = event.type not in _UNHURRIED
         return Outgoing(topic, self._partition, key, event.encode(), headers, is_awaited)
 
-    def call(self, dispatch: Dispatch) -> Outgoing:
+    def call(self, dispatch: Dispatch) -> list[Outgoing]:
         """The partition follows from the call's id, so that a withdrawal finds its call."""
         key, executor = dispatch.record.call_id.encode(), dispatch.executor
+        if executor not in self._config.executors:
+            return []  # A withdrawal can outlive its executor's place in the configuration.
         partition = zlib.crc32(key) % self._config.call_partitions(executor)
         headers = [("traceparent", dispatch.ticket.traceparent.encode())]
-        return Outgoing(
-            self._names.calls(executor), partition, key, dispatch.record.encode(), headers
-        )
+        topic = self._names.calls(executor)
+        return [Outgoing(topic, partition, key, dispatch.record.encode(), headers)]
 
     def forward(self, owner: int, address: Address, arrival: RequestArrived) -> Outgoing:
         key, value = formats.conversation_key(address), formats.encode_arrival(address, arrival)
@@ -76,7 +82,7 @@ class Outbox:
         cause: str,
     ) -> Outgoing:
         topic, partition, offset = origin
-        room = self._limit.bytes // 2  # Base64 makes it a third larger.
+        room = self.limit.bytes // 2  # Base64 makes it a third larger.
         letter = DeadLetter(
             time=datetime.now(UTC),
             cause=cause,

@@ -122,7 +122,7 @@ class Partition:
             ticket = Ticket("", time.time(), *self._shared.intake.spans(f"{source}-{offset}"))
             error = Error.of(ErrorCode.UNREADABLE, cause)
             self._reject(clients[source.topic], Unreadable(ticket, error))
-        self._bury((*source, offset), cause)
+        self._bury((source.topic, source.partition, offset), cause)
         self.journal.offsets[source.topic] = offset + 1
 
     def _on_request(self, client: str, record: KafkaRecord) -> None:
@@ -138,10 +138,10 @@ class Partition:
             self._deliver(address, arrival)
             return
         forwarded = self.journal.outbox.forward(owner, address, arrival)
-        if (size := len(forwarded.value or b"")) > self._shared.record_limit.bytes:
+        if (size := len(forwarded.value)) > self._shared.record_limit.bytes:
             error = Error.of(ErrorCode.TOO_LARGE, f"The request needs a record of {size} bytes.")
             forwarded = self.journal.outbox.forward(owner, address, arrival.refused(error))
-        self.journal.add([forwarded])
+        self.journal.add(forwarded)
 
     def _on_forwarded(self, record: KafkaRecord) -> None:
         formats.check_version(record)
@@ -167,7 +167,7 @@ class Partition:
             seq=None,
             error=unreadable.error,
         )
-        self.journal.add([self.journal.outbox.event(client, Publish(event, unreadable.ticket))])
+        self.journal.add(self.journal.outbox.event(client, Publish(event, unreadable.ticket)))
 
     def _bury(
         self, origin: tuple[str, int, int], cause: str, record: KafkaRecord | None = None
@@ -175,7 +175,7 @@ class Partition:
         log.warning("A record went to the dead letters", cause=cause, origin=origin)
         metrics.DEAD_LETTERS.inc()
         key, value = (record.key, record.value or b"") if record else (None, None)
-        self.journal.add([self.journal.outbox.dead_letter(origin, key, value, cause)])
+        self.journal.add(self.journal.outbox.dead_letter(origin, key, value, cause))
 
     async def _resume(self) -> None:
         for count, address in enumerate(self.journal.store.open_conversations(), 1):

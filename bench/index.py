@@ -1,4 +1,4 @@
-"""Measures the index at size: `python -m tests.gateway.measure_index`. Times are of CPU."""
+"""Measures the index at size: `python -m bench.index`. Times are of CPU."""
 
 import statistics
 import tempfile

@@ -1,0 +1,81 @@
+"""Turns a decision into bytes.
+
+An input takes effect whole or not at all, so all is encoded and measured before any is kept.
+"""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+from turnwire_generator.conversation import Address, Conversation
+from turnwire_generator.conversation.commands import (
+    AbortModel,
+    AskModel,
+    CallModel,
+    Command,
+    Dispatch,
+    Forget,
+    MarkSeen,
+    NoteApprovalWait,
+    Publish,
+    Remember,
+    Shelve,
+)
+from turnwire_generator.partition import formats
+from turnwire_generator.partition.outbox import Outbox, Outgoing
+from turnwire_generator.partition.store import Store, Writes, differences
+
+
+class TooLargeError(Exception):
+    """A record would not fit its topic."""
+
+
+@dataclass(slots=True)
+class Plan:
+    after: Conversation
+    writes: Writes
+    records: list[Outgoing]
+    for_the_model: list[AskModel | CallModel | AbortModel]
+    observed: list[Publish | NoteApprovalWait]
+    erases: bool = False
+
+
+def make_plan(
+    address: Address,
+    before: Conversation,
+    after: Conversation,
+    commands: list[Command],
+    store: Store,
+    outbox: Outbox,
+) -> Plan:
+    plan = Plan(after, {}, [], [], [])
+    writes, records = plan.writes, plan.records
+    for command in commands:
+        if isinstance(command, Publish):
+            records.append(outbox.event(address.client, command))
+            plan.observed.append(command)
+        elif isinstance(command, Remember):
+            writes[formats.numbered("message", command.index)] = formats.encode(command.message)
+        elif isinstance(command, (AskModel, CallModel, AbortModel)):
+            plan.for_the_model.append(command)
+        elif isinstance(command, Dispatch):
+            records += outbox.call(command)
+        elif isinstance(command, MarkSeen):
+            outcome = command.outcome.encode() if command.outcome else formats.NO_OUTCOME
+            writes[formats.seen_slot(command.request_id)] = outcome
+        elif isinstance(command, Shelve):
+            slot = formats.numbered("request", command.number)
+            writes[slot] = formats.encode_arrival(address, command.arrival)
+        elif isinstance(command, Forget):
+            writes |= store.erasure(address, writes)
+            plan.erases = True
+        elif isinstance(command, NoteApprovalWait):
+            plan.observed.append(command)
+        else:
+            assert_never(command)
+    if after is not before:
+        writes |= differences(before, after)
+    limit = outbox.limit.bytes
+    for value in (*writes.values(), *[record.value for record in records]):
+        if value and len(value) > limit:
+            raise TooLargeError(f"It needs a record of {len(value)} bytes, and {limit} fit.")
+    return plan
