@@ -72,7 +72,10 @@ def main() -> None:
         if missing.name not in OPTIONAL_MODULES:
             raise
         name = sys.argv[1]
-        _refuse(f"`turnwire {name}` needs: pip install 'turnwire[{COMMANDS[name].extra}]'")
+        extra = COMMANDS[name].extra
+        _refuse(
+            f"`turnwire {name}` needs: pip install 'SOURCE[{extra}]', with Turnwire's path or wheel"
+        )
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 

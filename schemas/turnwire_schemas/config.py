@@ -60,6 +60,10 @@ class ModelConfig(Section):
     """The model's name on the server."""
     local: str | None = None
     """A model for `turnwire dev` to run itself, in place of `url` and `name`."""
+    engine: Literal["ollama", "vllm"] = "ollama"
+    """What serves a `local` model. For `vllm`, `local` may be any model that vLLM can load."""
+    engine_args: list[str] = []
+    """More arguments for vLLM's server."""
     dialect: DialectName | None = None
     """How it writes calls. By default this follows from `name`, or is `native`."""
     json_calls: bool = False

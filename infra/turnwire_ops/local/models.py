@@ -1,4 +1,4 @@
-"""The models that `local:` names: fetched once, kept in the cache, and served by Ollama.
+"""The models that `local:` names: fetched once, kept in the cache, and served by Ollama or vLLM.
 
 with LocalModel(ModelConfig(local="smollm2"), log=Path("ollama.log")) as model:
     model.config  # has api, url, name, dialect and context_tokens
@@ -15,7 +15,9 @@ from urllib.parse import quote
 from turnwire.errors import SetupError
 from turnwire_ops.local.cache import cache_folder, filling
 from turnwire_ops.local.ollama import Ollama
+from turnwire_ops.local.vllm import Vllm
 from turnwire_ops.terminal import err
+from turnwire_schemas.base import JsonObject
 from turnwire_schemas.config import DialectName, ModelConfig
 
 DEFAULT_CONTEXT_TOKENS = 4096
@@ -56,18 +58,22 @@ class LocalModel:
     def __init__(self, model: ModelConfig, *, log: Path) -> None:
         assert model.local
         recipe = RECIPES.get(model.local)
-        context_tokens = model.context_tokens or DEFAULT_CONTEXT_TOKENS
-        self.server = Ollama(_store(model.local, recipe), log=log, context_tokens=context_tokens)
-        self.config = model.model_copy(
-            update={
-                "local": None,
-                "api": "ollama",
-                "url": [self.server.url],
-                "name": recipe.name if recipe else model.local,
-                "dialect": model.dialect or (recipe.dialect if recipe else None),
-                "context_tokens": context_tokens,
-            }
-        )
+        served: JsonObject = {
+            "local": None,
+            "dialect": model.dialect or (recipe and recipe.dialect),
+        }
+        self.server: Ollama | Vllm
+        if model.engine == "vllm":
+            name = recipe.repository if recipe else model.local
+            window = [f"--max-model-len={model.context_tokens}"] if model.context_tokens else []
+            self.server = Vllm(name, [*window, *model.engine_args], log=log)
+            served |= {"api": "openai", "name": name}
+        else:
+            tokens = model.context_tokens or DEFAULT_CONTEXT_TOKENS
+            self.server = Ollama(_store(model.local, recipe), log=log, context_tokens=tokens)
+            name = recipe.name if recipe else model.local
+            served |= {"api": "ollama", "name": name, "context_tokens": tokens}
+        self.config = model.model_copy(update=served | {"url": [self.server.url]})
 
     def __enter__(self) -> Self:
         self.server.__enter__()

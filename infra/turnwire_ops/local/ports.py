@@ -1,7 +1,9 @@
-"""Finds free loopback ports."""
+"""Finds free loopback ports, and asks what is on them."""
 
 import random
 import socket
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
 
 LOOPBACK = "127.0.0.1"
 
@@ -26,6 +28,17 @@ def free_port(preferred: int | None = None) -> int:
 def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+def answers(port: int, path: str) -> bool:
+    """Whether an HTTP server there answers 200."""
+    with closing(HTTPConnection(LOOPBACK, port, timeout=2)) as http:
+        try:
+            http.request("GET", path)
+            with http.getresponse() as response:
+                return response.status == 200
+        except (OSError, HTTPException):
+            return False
 
 
 def _is_free(port: int) -> bool:

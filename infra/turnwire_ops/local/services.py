@@ -3,13 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass, field
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from turnwire_ops.local.environment import basics, declared
-from turnwire_ops.local.ports import LOOPBACK, free_port
+from turnwire_ops.local.ports import LOOPBACK, answers, free_port
 from turnwire_ops.local.process import Process
 from turnwire_ops.provisioning.credentials import Credentials
 from turnwire_ops.state_folder import StateFolder
@@ -80,13 +78,7 @@ class Replica:
         self.process = Process([*_TURNWIRE, *service.arguments], env=env, cwd=project, log=log)
 
     def is_ready(self) -> bool:
-        with closing(HTTPConnection(LOOPBACK, self._port, timeout=2)) as http:
-            try:
-                http.request("GET", "/readyz")
-                with http.getresponse() as response:
-                    return response.status == 200
-            except (OSError, HTTPException):
-                return False
+        return answers(self._port, "/readyz")
 
 
 def _generator(config: Config, folder: StateFolder) -> Service:

@@ -100,7 +100,7 @@ class Stack:
     def _start_models(self, running: ExitStack) -> None:
         for number, (name, model) in enumerate(self._config.models.items()):
             if model.local:
-                log = self.folder.logs / f"ollama-{number}.log"
+                log = self.folder.logs / f"{model.engine}-{number}.log"
                 self._models[name] = running.enter_context(LocalModel(model, log=log))
 
     def _provision(self) -> Credentials:

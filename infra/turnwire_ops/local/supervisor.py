@@ -44,7 +44,7 @@ class Supervisor:
         self._kafka = kafka
         self._replicas = replicas
         self._broker = _Watched("kafka", kafka.nodes[0], now)
-        self._servers = [self._broker, *(_Watched("ollama", p, now) for p in model_servers)]
+        self._servers = [self._broker, *(_Watched(p.log.stem, p, now) for p in model_servers)]
         self._services = [_Watched(r.instance, r.process, now) for r in replicas]
         self._logs = {r: LogReader(r.process.log, r.instance) for r in replicas}
 
