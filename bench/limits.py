@@ -3,12 +3,15 @@
 import asyncio
 import json
 import shutil
+import statistics
 import time
+from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
-from bench.lab import BUSY, LOOKUP, TURN, Lab, Rows, report
+from bench.lab import BUSY, TURN, Lab, Rows, report
 from tests.rig.script import plan
 from tests.rig.services import Rig, until
 from turnwire_ops.testing import call
@@ -98,19 +101,23 @@ async def scale(lab: Lab) -> Rows:
 
 
 async def neighbours(lab: Lab) -> Rows:
-    async with lab.turnwire(serves=TOOLS) as rig:
-
-        async def busy() -> str:
-            figures = await lab.drive_turnwire(rig, BUSY, BUSY, BUSY)
-            middle = sorted(figures, key=lambda each: each.turns_per_s)[1]
-            return f"{middle.turns_per_s:.0f} turns/s, median {middle.median_ms:.1f} ms"
-
-        yield "64 at once, with nothing else open", await busy()
-        await publish(rig, plan([call("echo", seconds=60), LOOKUP]), range(16))
-        yield "The same, beside 60 s calls on every partition", await busy()
-        await publish(rig, plan(call("refund", label="x")), range(16, 10_016))
-        await reaches(rig, "turnwire_waiting_approvals", 10_000)
-        yield "The same, beside 10,000 waiting approvals", await busy()
+    """Systems with as many conversations take turns under the same load, so drift hits all."""
+    crowd, kinds = range(10_000), ["nothing else open", "16 calls of 5 minutes", "10,000 approvals"]
+    async with AsyncExitStack() as stack:
+        rigs = [await stack.enter_async_context(lab.turnwire(serves=TOOLS)) for _ in kinds]
+        quiet, slow, waiting = rigs
+        for rig in (quiet, slow):
+            await publish(rig, TURN, crowd)
+            await reaches(rig, "turnwire_turns_total", len(crowd))
+        await publish(slow, plan(call("echo", seconds=290)), crowd[:16])
+        await publish(waiting, plan(call("refund", label="x")), crowd)
+        await reaches(waiting, "turnwire_waiting_approvals", len(crowd))
+        phase = replace(BUSY, seconds=3, warm_up_s=1)
+        rounds = [[(await lab.drive_turnwire(rig, phase))[0] for rig in rigs] for _ in range(9)]
+        for kind, figures in zip(kinds, zip(*rounds, strict=True), strict=True):
+            rate = statistics.median(each.turns_per_s for each in figures)
+            latency = statistics.median(each.median_ms for each in figures)
+            yield f"64 at once, beside {kind}", f"{rate:.0f} turns/s, median {latency:.0f} ms"
 
 
 if __name__ == "__main__":

@@ -73,9 +73,7 @@ def main() -> None:
             raise
         name = sys.argv[1]
         extra = COMMANDS[name].extra
-        _refuse(
-            f"`turnwire {name}` needs: pip install 'SOURCE[{extra}]', with Turnwire's path or wheel"
-        )
+        _refuse(f"`turnwire {name}` needs an extra. In Turnwire's folder: pip install '.[{extra}]'")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 

@@ -131,7 +131,9 @@ def test_a_missing_extra_is_one_line_that_names_it(
     write_config(tmp_path, CONFIG)
     program = base_install / "bin" / "turnwire"
     run = subprocess.run([program, command], cwd=tmp_path, capture_output=True, text=True)
-    expected = f"`turnwire {command}` needs: pip install 'turnwire[{extra}]'\n"
+    expected = (
+        f"`turnwire {command}` needs an extra. In Turnwire's folder: pip install '.[{extra}]'\n"
+    )
     assert (run.returncode, run.stderr) == (78, expected)
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -95,8 +96,10 @@ async def test_a_header_name_that_is_not_utf8_stops_no_partition(shared, client,
     )
 
 
-async def test_a_request_near_the_limit_is_served(client):
-    assert (await client.ask("é" * (MAX_REQUEST_BYTES // 2 - 200))).content.startswith("You said")
+async def test_requests_near_the_limit_are_served_side_by_side(client):
+    contents = ["é" * (MAX_REQUEST_BYTES // 2 - 200), "small"] * 4
+    replies = await asyncio.gather(*map(client.ask, contents))
+    assert [reply.content for reply in replies] == [f"You said: {c[:200]}" for c in contents]
 
 
 async def test_an_unreadable_result_goes_to_the_dead_letters(shared, client):

@@ -25,7 +25,6 @@ from turnwire_generator.partition.outbox import Outbox, Outgoing, RecordLimit
 from turnwire_generator.partition.plan import Plan
 from turnwire_generator.partition.store import Store
 from turnwire_schemas.config import Config
-from turnwire_schemas.limits import MIB
 from turnwire_schemas.names import GENERATOR
 
 log = structlog.get_logger()
@@ -38,7 +37,8 @@ _BUSY_FROM = 2
 _PACE_S_EACH = 0.001
 _MAX_PACE_S = 0.02
 """After a busy commit the partition pauses, as cost follows transactions rather than records."""
-_BACKED_UP_BYTES = 4 * MIB
+_BACKED_UP_BYTES = 256 * 1024
+"""Past this, no input is read until the commit begins. In memory it takes ten times as much."""
 _SAVE_EVERY_S = 2
 
 

@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import structlog
 
@@ -32,39 +31,44 @@ _FIRST_BACKOFF_S = 0.2
 _MAX_BACKOFF_S = 5.0
 
 
+@dataclass(slots=True, eq=False)
+class _Place:
+    """All that a waiting turn keeps in memory here. A burst makes a hundred thousand."""
+
+    owner: "ModelCalls"
+    address: Address
+    task: asyncio.Task[None] | None = None
+    call: CallModel | None = None
+
+
 class ModelLine:
-    """The turns of all partitions that wait for one model. Each costs a few hundred bytes here."""
+    """The turns of all partitions that wait for one model."""
 
     def __init__(self, model: Model, limit: int) -> None:
-        self.model = model
         self.running: set[asyncio.Task[None]] = set()
         self.limit = limit
-        self._midway: deque[Callable[[], asyncio.Task[None] | None]] = deque()
-        self._fresh: deque[Callable[[], asyncio.Task[None] | None]] = deque()
+        self._model = model
+        self._midway: deque[_Place] = deque()
+        self._fresh: deque[_Place] = deque()
 
     def __len__(self) -> int:
         return len(self._midway) + len(self._fresh)
 
-    def join(self, start: Callable[[], asyncio.Task[None] | None], *, midway: bool) -> None:
-        """`start` is called once there is room. It returns nothing if it is no longer wanted."""
-        (self._midway if midway else self._fresh).append(start)
+    def join(self, place: _Place, *, midway: bool) -> None:
+        (self._midway if midway else self._fresh).append(place)
         self._fill()
 
     def _fill(self) -> None:
         while len(self.running) < self.limit and (line := self._midway or self._fresh):
-            if task := line.popleft()():
-                self.running.add(task)
-                task.add_done_callback(self._release)
+            place = line.popleft()
+            if place.owner.holds(place):
+                place.task = asyncio.create_task(place.owner.run(place, self._model))
+                place.task.add_done_callback(self._release)
+                self.running.add(place.task)
 
     def _release(self, task: asyncio.Task[None]) -> None:
         self.running.discard(task)
         self._fill()
-
-
-@dataclass(slots=True, eq=False)
-class _Place:
-    task: asyncio.Task[None] | None = None
-    call: CallModel | None = None
 
 
 class ModelCalls:
@@ -91,9 +95,8 @@ class ModelCalls:
         elif isinstance(command, AbortModel):
             self._abort(address)
         elif address not in self._places:
-            place = self._places[address] = _Place()
-            line = self._lines[command.model]
-            line.join(partial(self._start, address, place, line.model), midway=command.midway)
+            place = self._places[address] = _Place(self, address)
+            self._lines[command.model].join(place, midway=command.midway)
 
     def abort_all(self) -> None:
         for address in list(self._places):
@@ -104,16 +107,15 @@ class ModelCalls:
         if place and place.task:
             place.task.cancel()
 
-    def _start(self, address: Address, place: _Place, model: Model) -> asyncio.Task[None] | None:
-        if self._places.get(address) is place:
-            place.task = asyncio.create_task(self._run(address, place, model))
-        return place.task
+    def holds(self, place: _Place) -> bool:
+        return self._places.get(place.address) is place
 
-    async def _run(self, address: Address, place: _Place, model: Model) -> None:
+    async def run(self, place: _Place, model: Model) -> None:
+        address = place.address
         self._feed(address, SlotGranted())
         outcome = place.call and await self._persist(address, place.call, model)
         # The place is given up first, as the outcome may ask for a new one.
-        if self._places.get(address) is place:
+        if self.holds(place):
             del self._places[address]
             if outcome:
                 self._feed(address, outcome)

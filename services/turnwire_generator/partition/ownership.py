@@ -1,4 +1,4 @@
-"""Which partitions this replica owns, and the one consumer that reads their inputs.
+"""Which partitions this replica owns.
 
 The group subscribes to one topic, only to share out partition numbers: no assignor keeps topics
 together while replicas' subscriptions differ, as when an executor is being added. A partition that
@@ -15,15 +15,14 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from turnwire import kafka
 from turnwire.errors import SetupError
 from turnwire_generator import metrics
-from turnwire_generator.partition.journal import input_topics
 from turnwire_generator.partition.partition import Partition
+from turnwire_generator.partition.pump import Pump
 from turnwire_generator.partition.restore import delete_cache
 from turnwire_generator.partition.shared import Shared
 from turnwire_schemas.names import GENERATOR
 
 log = structlog.get_logger()
 
-_BATCH = 250
 _DRAIN_S = 10
 _REJOIN_AFTER_S = 0.3
 
@@ -38,7 +37,12 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._tasks = asyncio.TaskGroup()
         self._must_rejoin = False
         self._is_leaving = False
-        self._inputs: AIOKafkaConsumer = kafka.consumer(shared.kafka, fetch_max_wait_ms=250)
+        config, names = shared.config, self._names
+        requests = [names.forwarded, *map(names.requests, config.clients)]
+        self._pumps = (
+            Pump(shared.kafka, requests, self.serving, batch=250),
+            Pump(shared.kafka, [*map(names.results, config.executors)], self.serving, batch=2000),
+        )
         self._member: AIOKafkaConsumer = kafka.consumer(
             shared.kafka,
             group_id=f"{self._names.prefix(GENERATOR)}owners",
@@ -51,10 +55,17 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
         return self._assigned == self.serving.keys()
 
     async def run(self, stopping: asyncio.Event) -> None:
-        async with kafka.started(self._inputs), kafka.started(self._member), self._tasks:
-            self._read_inputs()
+        requests, results = self._pumps
+        async with (
+            kafka.started(requests.consumer),
+            kafka.started(results.consumer),
+            kafka.started(self._member),
+            self._tasks,
+        ):
+            self._reassign()
             self._member.subscribe([self._names.forwarded], listener=self)
-            loops = [self._tasks.create_task(loop) for loop in (self._pump(), self._stay_member())]
+            endless = requests.run(), results.run(), self._stay_member()
+            loops = [self._tasks.create_task(loop) for loop in endless]
             await stopping.wait()
             await self._drain()
             for task in (*loops, *self._tenures.values()):
@@ -84,14 +95,14 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
             async with Partition.take_over(self._shared, number) as partition:
                 self.serving[number] = partition
                 try:
-                    self._read_inputs()
+                    self._reassign()
                     # A catalog that came during the restore did not find this partition serving.
                     partition.conversations.resume_all()
                     log.info("Serving", partition=number, open_turns=len(partition.conversations))
                     await partition.run()
                 finally:
                     del self.serving[number]
-                    self._read_inputs()
+                    self._reassign()
         except SetupError:
             raise
         except Exception as error:
@@ -101,31 +112,9 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
                 delete_cache(self._shared.cache_dir, TopicPartition(self._names.state, number))
             self._must_rejoin = True
 
-    def _read_inputs(self) -> None:
-        """`assign` forgets every position, so all are set again before anything can be fetched."""
-        positions = {
-            TopicPartition(topic, number): partition.journal.offsets.get(topic, 0)
-            for number, partition in self.serving.items()
-            for topic in input_topics(self._shared.config)
-        }
-        self._inputs.assign(list(positions))
-        for topic_partition, offset in positions.items():
-            self._inputs.seek(topic_partition, offset)
-
-    async def _pump(self) -> None:
-        while True:
-            try:
-                batches = await self._inputs.getmany(timeout_ms=60_000, max_records=_BATCH)
-            except UnicodeDecodeError:
-                for partition in list(self.serving.values()):
-                    await partition.pass_undecodable()
-                self._read_inputs()
-                continue
-            for (topic, number), records in batches.items():
-                self.serving[number].absorb(topic, records)
-            await asyncio.sleep(0)  # With a backlog, `getmany` never yields.
-            while any(partition.journal.is_backed_up for partition in self.serving.values()):  # noqa: ASYNC110
-                await asyncio.sleep(0.005)
+    def _reassign(self) -> None:
+        for pump in self._pumps:
+            pump.reassign()
 
     async def _stay_member(self) -> None:
         """Polling is how the group's errors surface, and how it knows that a member is alive."""

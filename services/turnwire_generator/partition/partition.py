@@ -100,13 +100,13 @@ class Partition:
         except Exception as error:
             self.journal.abandon(error)
 
-    async def pass_undecodable(self) -> None:
+    async def pass_undecodable(self, topics: list[str]) -> None:
         """Find and refuse a record with a header name that is not UTF-8.
 
         aiokafka raises for it without saying where it is, so the inputs are read one by one.
         """
         clients = {self._shared.config.names.requests(c): c for c in self._shared.config.clients}
-        for topic in self._readers:
+        for topic in topics:
             source = TopicPartition(topic, self.number)
             start = {source: self.journal.offsets.get(topic, 0)}
             async with kafka.Reader.open(self._shared.kafka, [source], start=start) as reader:
