@@ -26,7 +26,6 @@ from turnwire_schemas.events import (
     Event,
     RequestRejected,
     RequestRepeated,
-    StepFinished,
     Terminal,
     Token,
     TurnCancelled,
@@ -127,16 +126,11 @@ class Client:
                 is_about_a_call = isinstance(item, RequestRejected) and item.call_id in asked
                 if item.request_id != message.request_id and not is_about_a_call:
                     continue
-                batch: list[Event | Token | TokensDiscarded] = [item]
-                if isinstance(item, Token):
-                    batch = [*order.on_token(item)]
-                elif tokens and isinstance(item, StepFinished):
-                    batch = [*order.before(item), item, *order.after()]
-                ending = _ending(item, message)
-                for each in batch if ending in (None, item) else [item, ending]:
-                    assert each is not None
+                for each in order.around(item) if tokens else [item]:
                     yield each
-                if ending:
+                if ending := _ending(item, message):
+                    if ending is not item:  # It is the outcome of an earlier, repeated request.
+                        yield ending
                     return
 
     async def append(

@@ -123,9 +123,9 @@ async def serve_http(
         )
     )
     log.info("Started", http="http://{}:{}".format(*listener.getsockname()))
-    # Full collections would otherwise walk every imported module, several times a second.
+    # By default the collector walks every module and open turn many times a second, for nothing.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(100_000, 10, 10)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(server.serve([listener]))
         await work

@@ -1,42 +1,41 @@
 """The environment variables that connect a process to Kafka."""
 
+import os
 import ssl
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from aiokafka.abc import AbstractTokenProvider
 from dotenv import dotenv_values
-from pydantic import FilePath, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, FilePath, SecretStr, ValidationError, model_validator
 
 from turnwire.errors import SetupError
 from turnwire_schemas.names import DEFAULT_NAMESPACE, Name, Names
 
 
-class Environment(BaseSettings):
+class Environment(BaseModel):
     """Settings that come from variables named `TURNWIRE_<FIELD>`."""
 
-    model_config = SettingsConfigDict(
-        env_prefix="TURNWIRE_",
-        env_ignore_empty=True,
-        extra="ignore",
-        frozen=True,
-    )
+    model_config = ConfigDict(frozen=True)
 
     @classmethod
     def read(cls, env_file: Path | str | None = None) -> Self:
         """Read the process's variables or, if a file of `NAME=value` lines is given, only that."""
+        if env_file is None:
+            return cls.of(os.environ)
         try:
-            if env_file is None:
-                return cls()
             with Path(env_file).open(encoding="utf-8-sig") as file:
-                values = dotenv_values(stream=file, interpolate=False)
-            fields = cls.model_fields.items()
-            defaults = {name: field.default for name, field in fields if not field.is_required()}
-            given = {name.removeprefix("TURNWIRE_").lower(): v for name, v in values.items() if v}
-            return cls.model_validate(defaults | given)
+                return cls.of(dotenv_values(stream=file, interpolate=False))
         except OSError as error:
             raise SetupError(f"{env_file}: {error.strerror}") from None
+
+    @classmethod
+    def of(cls, variables: Mapping[str, str | None]) -> Self:
+        """Take these variables and no others. An empty one counts as unset."""
+        given = {name: variables.get(f"TURNWIRE_{name.upper()}") for name in cls.model_fields}
+        try:
+            return cls.model_validate({name: value for name, value in given.items() if value})
         except ValidationError as error:
             problems = [
                 "".join(f"TURNWIRE_{name}: ".upper() for name in item["loc"][:1]) + item["msg"]

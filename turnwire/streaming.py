@@ -1,10 +1,11 @@
 """Puts a turn's tokens in order against its events."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from turnwire_schemas.base import Record
-from turnwire_schemas.events import StepFinished, Token
+from turnwire_schemas.events import Event, StepFinished, Token
 
 
 class TokensDiscarded(Record):
@@ -29,6 +30,12 @@ class TokenOrder:
     _pieces: list[str] = field(default_factory=list)
     _early: list[Token] = field(default_factory=list)
 
+    def around(self, item: Event | Token) -> Sequence[Event | Token | TokensDiscarded]:
+        """What to deliver now that `item` has arrived."""
+        if isinstance(item, StepFinished):
+            return [*self._before(item), item, *self._after()]
+        return self.on_token(item) if isinstance(item, Token) else [item]
+
     def on_token(self, token: Token) -> list[Token | TokensDiscarded]:
         if token.step <= self._finished_step or token.attempt in self._replaced:
             return []
@@ -41,7 +48,7 @@ class TokenOrder:
         self._pieces.append(token.text)
         return [*items, token]
 
-    def before(self, step: StepFinished) -> list[Token | TokensDiscarded]:
+    def _before(self, step: StepFinished) -> list[Token | TokensDiscarded]:
         """What completes the step's text, to be delivered ahead of the event."""
         written, items = "".join(self._pieces), []
         if written.strip() != step.content and not step.content.startswith(written):
@@ -59,7 +66,7 @@ class TokenOrder:
         self._finished_step, self._attempt, self._pieces = step.step, "", []
         return items
 
-    def after(self) -> list[Token | TokensDiscarded]:
+    def _after(self) -> list[Token | TokensDiscarded]:
         """The tokens of the next step that overtook the event."""
         early, self._early = self._early, []
         return [item for token in early for item in self.on_token(token)]

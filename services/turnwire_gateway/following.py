@@ -81,7 +81,7 @@ class _Position:
     def _with_tokens(self, event: Event) -> Iterator[Event | Token | TokensDiscarded]:
         if self._wants_tokens and isinstance(event, StepFinished):
             order = self._order(event.request_id)
-            yield from [*order.before(event), event, *order.after()]
+            yield from order.around(event)
             return
         if isinstance(event, Terminal):
             self._orders.pop(event.request_id, None)

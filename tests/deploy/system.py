@@ -13,9 +13,9 @@ import aiohttp
 from aiokafka import AIOKafkaProducer
 
 from turnwire import Client
+from turnwire.settings import KafkaSettings
 from turnwire_ops.local.services import Replica
 from turnwire_ops.local.stack import Stack
-from turnwire_ops.provisioning.credentials import settings_of
 from turnwire_ops.testing import ScriptedModel
 from turnwire_schemas.config import Config
 from turnwire_schemas.events import ApprovalRequested, Event, Terminal
@@ -79,7 +79,7 @@ def desk_config(model: ScriptedModel) -> Config:
 @asynccontextmanager
 async def running(config: Config, folder: Path, env: Mapping[str, str]) -> AsyncIterator[System]:
     with Stack(config, project=Path(__file__).parent, folder=folder, env=env) as stack:
-        async with Client(settings_of(stack.credentials["client.default"])) as client:
+        async with Client(KafkaSettings.of(stack.credentials["client.default"])) as client:
             yield System(stack, client)
 
 

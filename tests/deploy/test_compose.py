@@ -14,8 +14,9 @@ from tests.deploy.programs import REPOSITORY
 from tests.deploy.system import eventually, get
 from turnwire import Client
 from turnwire.config import load_config
+from turnwire.settings import KafkaSettings
 from turnwire_ops.local.ports import LOOPBACK, is_listening
-from turnwire_ops.provisioning.credentials import read_folder, settings_of
+from turnwire_ops.provisioning.credentials import read_folder
 from turnwire_ops.testing import ScriptedModel
 from turnwire_ops.waiting import wait_until
 
@@ -118,7 +119,7 @@ async def test_the_compose_commands_serve_turns_as_processes(model: ScriptedMode
 
         model.says("<|tool_call_start|>[get_candidate_status(12345)]<|tool_call_end|>", "Invited.")
         published = {"TURNWIRE_KAFKA_BOOTSTRAP": f"{LOOPBACK}:{host.port(9094)}"}
-        async with Client(settings_of(credentials["client.default"] | published)) as client:
+        async with Client(KafkaSettings.of(credentials["client.default"] | published)) as client:
             await client.ask("How is candidate 12345 doing?", agent="recruiter")
         assert "interview" in model.requests[-1]["messages"][-1]["content"].lower()
 

@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaProducer
 
 from tests.deploy.programs import REPOSITORY, need, run
 from tests.deploy.system import System, desk_config, running
-from turnwire_ops.provisioning.credentials import settings_of
+from turnwire.settings import KafkaSettings
 from turnwire_ops.testing import ScriptedModel
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.events import TurnStarted
@@ -47,7 +47,7 @@ async def system(tmp_path_factory: pytest.TempPathFactory) -> AsyncIterator[Syst
 async def abort_a_reply(system: System, event: TurnStarted) -> None:
     """Leave what a generator that crashed in mid-commit would: an aborted end of the open turn."""
     decoy = event.model_dump(mode="json") | {"type": "turn.completed", "content": "Never committed"}
-    settings = settings_of(system.stack.credentials["generator"])
+    settings = KafkaSettings.of(system.stack.credentials["generator"])
     transactional_id = settings.names.prefix("generator") + "decoy"
     topic, key = settings.names.events("default"), event.conversation_id.encode()
     async with AIOKafkaProducer(

@@ -15,7 +15,7 @@ from turnwire import Client
 from turnwire.settings import KafkaSettings
 from turnwire_ops.local.environment import basics
 from turnwire_ops.local.process import Process
-from turnwire_ops.provisioning.credentials import Variables, settings_of
+from turnwire_ops.provisioning.credentials import Variables
 from turnwire_schemas.config import Config
 
 TURNWIRE = [sys.executable, "-P", "-m", "turnwire_ops"]
@@ -67,7 +67,7 @@ def write_config(folder: Path, config: Config) -> Path:
 
 def run_turn(variables: Variables, content: str, **options: Any) -> str:
     async def ask() -> str:
-        async with Client(settings_of(variables)) as client:
+        async with Client(KafkaSettings.of(variables)) as client:
             return (await client.ask(content, **options)).content
 
     return asyncio.run(asyncio.wait_for(ask(), 60))

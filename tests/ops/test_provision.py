@@ -8,10 +8,11 @@ import pytest
 
 from tests.ops.commands import changed, new_config, turnwire, variables_of, write_config
 from turnwire.errors import SetupError
+from turnwire.settings import KafkaSettings
 from turnwire_ops.local.kafka import LocalKafka
 from turnwire_ops.provisioning import layout
 from turnwire_ops.provisioning.cluster import Cluster, visible_topics
-from turnwire_ops.provisioning.credentials import Credentials, read_folder, settings_of
+from turnwire_ops.provisioning.credentials import Credentials, read_folder
 from turnwire_ops.provisioning.layout import Right
 from turnwire_ops.provisioning.plan import Found, compare
 from turnwire_ops.provisioning.reconcile import Reconciliation, provision
@@ -129,7 +130,7 @@ def test_a_plan_shows_the_difference_and_changes_nothing(admin: Admin) -> None:
 
 def test_a_removed_client_loses_its_rights_and_file_but_not_its_data(admin: Admin) -> None:
     config = new_config(clients={"default": {}, "old": {}})
-    old = settings_of(admin.apply(config)["client.old"])
+    old = KafkaSettings.of(admin.apply(config)["client.old"])
     smaller = changed(config, clients={"default": {}})
     admin.apply(smaller)
     assert admin.found(config).rights == layout.rights(smaller)
@@ -183,8 +184,8 @@ def test_rotation_replaces_one_principals_secrets(admin: Admin) -> None:
     new, broker = read_folder(admin.folder), admin.kafka.bootstrap
     assert [holder for holder in old if old[holder] != new[holder]] == ["client.default"]
     assert old["client.default"]["TURNWIRE_API_KEY"] != new["client.default"]["TURNWIRE_API_KEY"]
-    assert visible_topics(settings_of(new["client.default"]), broker)
-    assert visible_topics(settings_of(old["client.default"]), broker) is None
+    assert visible_topics(KafkaSettings.of(new["client.default"]), broker)
+    assert visible_topics(KafkaSettings.of(old["client.default"]), broker) is None
 
 
 def test_a_password_whose_file_is_elsewhere_keeps_working(admin: Admin) -> None:
@@ -193,7 +194,7 @@ def test_a_password_whose_file_is_elsewhere_keeps_working(admin: Admin) -> None:
     second = Reconciliation(config, admin.kafka.superuser, folder=admin.folder)
     assert second.apply() == {}
     assert "`--rotate generator`" in "".join(second.plan.notes)
-    assert visible_topics(settings_of(first["generator"]), admin.kafka.bootstrap)
+    assert visible_topics(KafkaSettings.of(first["generator"]), admin.kafka.bootstrap)
 
 
 def test_a_wrong_admin_password_is_one_line(admin: Admin) -> None:

@@ -15,9 +15,10 @@ from tests.ops.certificates import Authority
 from tests.ops.commands import changed, new_config, run_turn, service, write_config
 from tests.ops.model import CENTRAL_HOURS, call
 from turnwire import Client
+from turnwire.settings import KafkaSettings
 from turnwire_ops.local.kafka import SUPERUSER, LocalKafka
 from turnwire_ops.provisioning.cluster import Cluster, visible_topics
-from turnwire_ops.provisioning.credentials import Variables, settings_of
+from turnwire_ops.provisioning.credentials import Variables
 from turnwire_ops.provisioning.reconcile import provision
 from turnwire_ops.waiting import wait_until
 from turnwire_schemas.config import Config, ModelConfig
@@ -60,7 +61,7 @@ class SecureKafka:
         """Provision over the listener, run both services over it, and yield the client's way in."""
         config = changed(config_for(listener), models={"main": model})
         write_config(folder, config)
-        credentials = provision(config, settings_of(self.identity(listener, SUPERUSER)))
+        credentials = provision(config, KafkaSettings.of(self.identity(listener, SUPERUSER)))
         for principal, variables in credentials.items():
             if "TURNWIRE_KAFKA_PASSWORD" not in variables:
                 variables |= self.identity(listener, config.user(principal))
@@ -126,7 +127,7 @@ def secure(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SecureKafka]:
     with LocalKafka(folder, listeners=LISTENERS, properties=properties) as kafka:
         Cluster(kafka.superuser).set_passwords({SUPERUSER: PASSWORD}, "SCRAM-SHA-512")
         secure = SecureKafka(kafka, authority)
-        admin = settings_of(secure.identity("SCRAM", SUPERUSER))
+        admin = KafkaSettings.of(secure.identity("SCRAM", SUPERUSER))
         wait_until(
             lambda: visible_topics(admin, admin.kafka_bootstrap) is not None,
             timeout_s=30,
@@ -147,7 +148,7 @@ def test_turns_go_on_while_every_session_expires_again_and_again(
     secure: SecureKafka, obedient_model: ModelConfig, tmp_path: Path
 ) -> None:
     async def keep_asking(variables: Variables) -> list[str]:
-        async with Client(settings_of(variables)) as client:
+        async with Client(KafkaSettings.of(variables)) as client:
             question = call("lookup_hours", branch="central")
             replies = [(await client.ask(question)).content]
             until = time.monotonic() + 5 * SESSION_MS / 1000

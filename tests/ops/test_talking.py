@@ -17,8 +17,8 @@ from tests.ops.dev import Dev
 from tests.ops.model import CENTRAL_HOURS, call
 from turnwire import Client, kafka
 from turnwire.config import load_config
+from turnwire.settings import KafkaSettings
 from turnwire_ops.local.ports import free_port
-from turnwire_ops.provisioning.credentials import settings_of
 from turnwire_ops.waiting import wait_until
 from turnwire_schemas.config import ModelConfig
 from turnwire_schemas.events import ApprovalRequested, Event
@@ -37,7 +37,7 @@ def dev(tmp_path_factory: pytest.TempPathFactory, obedient_model: ModelConfig) -
 
 
 def client_of(dev: Dev) -> Client:
-    return Client(settings_of(dev.variables("client.default")))
+    return Client(KafkaSettings.of(dev.variables("client.default")))
 
 
 def waiting_call(dev: Dev) -> str:

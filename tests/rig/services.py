@@ -12,9 +12,9 @@ import aiohttp
 import yaml
 
 from turnwire import Client, kafka
+from turnwire.settings import KafkaSettings
 from turnwire_ops.local.ports import free_port
 from turnwire_ops.local.process import Process
-from turnwire_ops.provisioning.credentials import settings_of
 from turnwire_ops.provisioning.reconcile import provision
 from turnwire_schemas.config import Config
 
@@ -121,7 +121,7 @@ class Rig:
         return [await service.ready() for service in services]
 
     def kafka_settings(self, principal):
-        return settings_of(self.credentials[principal])
+        return KafkaSettings.of(self.credentials[principal])
 
     def librdkafka_settings(self):
         superuser = self.broker.superuser

@@ -23,7 +23,7 @@ def finished(step, content):
 def shown(arrivals):
     order, items, text = TokenOrder(), [], {1: "", 2: ""}
     for item in arrivals:
-        items += order.on_token(item) if type(item) is Token else order.before(item) + order.after()
+        items += [each for each in order.around(item) if type(each) is not StepFinished]
     for item in items:
         text[item.step] = "" if type(item) is TokensDiscarded else text[item.step] + item.text
     return text

@@ -16,7 +16,6 @@ from turnwire_ops.demo.examples import EXAMPLES, Example, configuration
 from turnwire_ops.demo.traces import TraceReceiver, draw
 from turnwire_ops.local.signals import interrupt_on_signals
 from turnwire_ops.local.stack import Stack
-from turnwire_ops.provisioning.credentials import settings_of
 from turnwire_ops.state_folder import StateFolder
 from turnwire_ops.talk.view import TurnView
 from turnwire_ops.terminal import err, out
@@ -35,7 +34,7 @@ def demo(*, model: str = "smollm2") -> None:
     err.print(f"Starting Kafka, {model} on Ollama and the services.")
     with _scratch_folder() as folder, TraceReceiver() as traces:
         with Stack(configuration(model), project=folder, folder=folder, env=traces.env) as stack:
-            settings = settings_of(stack.credentials["client.default"])
+            settings = KafkaSettings.of(stack.credentials["client.default"])
             failures = asyncio.run(_run_all(settings, traces))
         if failures:
             sys.exit(f"{failures} of {len(EXAMPLES)} examples went wrong.")

@@ -17,7 +17,6 @@ from turnwire_ops.local.environment import basics
 from turnwire_ops.local.ports import LOOPBACK, free_port, is_listening
 from turnwire_ops.local.process import Process
 from turnwire_ops.terminal import err, progress
-from turnwire_ops.waiting import wait_until
 from turnwire_schemas.base import JsonObject
 
 VERSION = "0.24.0"
@@ -40,12 +39,7 @@ class Ollama:
         self.process = Process([shutil.which("ollama") or _install(), "serve"], env=env, log=log)
 
     def __enter__(self) -> Self:
-        self.process.start()
-        try:
-            wait_until(self._has_started, timeout_s=60, failure="Ollama did not start.")
-        except BaseException:
-            self.process.kill()
-            raise
+        self.process.start_serving("Ollama", self.is_serving, timeout_s=60)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -71,11 +65,6 @@ class Ollama:
             except (OSError, HTTPException) as error:
                 raise SetupError(f"{description} failed: {error}") from None
         raise SetupError(f"{description} did not finish. See {self.process.log}.")
-
-    def _has_started(self) -> bool:
-        if not self.process.is_running:
-            raise SetupError(f"Ollama stopped while starting: {self.process.last_words()}")
-        return self.is_serving()
 
 
 def _install() -> str:

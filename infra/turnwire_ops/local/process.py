@@ -5,9 +5,12 @@ the parent and kills that group when the pipe closes: after `stop`, or however t
 """
 
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from turnwire.errors import SetupError
+from turnwire_ops.waiting import wait_until
 
 _GUARD = 'read -r _; kill -s KILL -- "-$0" 2>/dev/null'
 
@@ -63,6 +66,21 @@ class Process:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
+
+    def start_serving(self, name: str, is_serving: Callable[[], bool], *, timeout_s: float) -> None:
+        """Start it and wait until it serves. If it does not, nothing is left running."""
+
+        def has_started() -> bool:
+            if not self.is_running:
+                raise SetupError(f"{name} stopped while starting: {self.last_words()}")
+            return is_serving()
+
+        self.start()
+        try:
+            wait_until(has_started, timeout_s=timeout_s, failure=f"{name} did not start.")
+        except BaseException:
+            self.kill()
+            raise
 
     def terminate(self) -> None:
         """Ask it to stop, without waiting."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
@@ -11,7 +12,6 @@ from turnwire_ops.local.environment import basics
 from turnwire_ops.local.ports import LOOPBACK, answers, free_port
 from turnwire_ops.local.process import Process
 from turnwire_ops.terminal import err
-from turnwire_ops.waiting import wait_until
 
 _START_TIMEOUT_S = 3600
 """The first start downloads the model."""
@@ -40,18 +40,9 @@ class Vllm:
 
     def __enter__(self) -> Self:
         err.print(f"Starting vLLM, which can take minutes. Its log is {self.process.log}")
-        self.process.start()
-        try:
-            wait_until(self._has_started, timeout_s=_START_TIMEOUT_S, failure="vLLM did not start.")
-        except BaseException:
-            self.process.kill()
-            raise
+        is_healthy = partial(answers, self._port, "/health")
+        self.process.start_serving("vLLM", is_healthy, timeout_s=_START_TIMEOUT_S)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.process.stop()
-
-    def _has_started(self) -> bool:
-        if not self.process.is_running:
-            raise SetupError(f"vLLM stopped while starting: {self.process.last_words()}")
-        return answers(self._port, "/health")

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from dotenv import dotenv_values
 
@@ -69,14 +69,6 @@ def issue(
     if has_api_key(holder):
         variables.setdefault(API_KEY, secrets.token_hex(24))
     return variables
-
-
-def settings_of(variables: Variables) -> KafkaSettings:
-    """Connect with these variables and no others."""
-    fields = KafkaSettings.model_fields
-    values: dict[str, Any] = {name: f.default for name, f in fields.items() if not f.is_required()}
-    values |= {name.removeprefix("TURNWIRE_").lower(): value for name, value in variables.items()}
-    return KafkaSettings(**values)
 
 
 def read_folder(folder: Path) -> Credentials:

@@ -113,7 +113,7 @@ class Reconciliation:
         return not any(compare(self._config, found).changes())
 
     def _wait_for_login(self, principal: str) -> None:
-        settings = credentials.settings_of(self._credentials[principal])
+        settings = KafkaSettings.of(self._credentials[principal])
         rights = layout.rights_of(self._config, principal)
         topics = {right.name for right in rights if right.resource == "TOPIC"}
         wait_until(

@@ -11,8 +11,8 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from turnwire.client import Client, TurnOptions
 from turnwire.config import load_config
+from turnwire.settings import KafkaSettings
 from turnwire_ops.local.stack import Stack
-from turnwire_ops.provisioning.credentials import settings_of
 from turnwire_ops.testing.model import ScriptedModel
 from turnwire_schemas.config import ModelConfig
 from turnwire_schemas.events import (
@@ -93,7 +93,7 @@ class System:
         self, name: str, content: str, approve: bool, options: TurnOptions
     ) -> list[Event]:
         if name not in self._clients:
-            settings = settings_of(self.stack.credentials[client_principal(name)])
+            settings = KafkaSettings.of(self.stack.credentials[client_principal(name)])
             self._clients[name] = await self._open_clients.enter_async_context(Client(settings))
         client, events = self._clients[name], []
         async with asyncio.timeout(_TURN_TIMEOUT_S):

@@ -33,7 +33,6 @@ _HOLD_S = 0.02
 """How long a record that no one waits for may wait for company."""
 _BUSY_FROM = 2
 """How many waiting conversations make a commit busy."""
-
 _PACE_S_EACH = 0.001
 _MAX_PACE_S = 0.02
 """After a busy commit the partition pauses, as cost follows transactions rather than records."""
