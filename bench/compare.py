@@ -1,4 +1,4 @@
-"""Turnwire beside its peers, and against its targets: `make bench`."""
+"""Turnwire beside its peers, and against its targets: `make bench`. It redraws the chart."""
 
 import asyncio
 from dataclasses import replace
@@ -7,11 +7,11 @@ import aiohttp
 import psutil
 import uvloop
 
-from bench import gateway, peers
+from bench import chart, gateway, peers
 from bench.lab import BUSY, LONE, LOOKUP, WARM_UP, Lab, open_lab, print_table
 from bench.load import Figures, Phase
 from tests.rig.script import plan
-from tests.rig.services import until
+from tests.rig.services import ROOT, until
 from turnwire_ops.testing import call
 
 CROWD = Phase(plan(LOOKUP, delay_s=0.5), at_once=1000, warm_up_s=5, seconds=10)
@@ -58,7 +58,7 @@ async def compare(lab: Lab) -> None:
         _, busy, lone, crowd = await lab.drive_turnwire(rig, WARM_UP, *PHASES)
     with_traces, spans = await traced(lab)
     rivals = {
-        "LangGraph on Postgres": await peers.langgraph(lab, *PHASES),
+        "LangGraph": await peers.langgraph(lab, *PHASES),
         "calfkit": await peers.calfkit(lab, *PHASES),
     }
     floor = await peers.floor(lab, replace(BUSY, seconds=4), replace(LONE, seconds=2), CROWD)
@@ -70,6 +70,13 @@ async def compare(lab: Lab) -> None:
             for name, (b, a, c) in everyone.items()
         ),
     )
+    durable = {"Turnwire": [busy, lone], **rivals}.items()
+    panels = {
+        "Turns a second, 64 at once": {name: each[0].turns_per_s for name, each in durable},
+        "CPU-ms a turn (less is better)": {name: each[0].total_cpu_ms for name, each in durable},
+        "A lone turn, ms (less is better)": {name: each[1].median_ms for name, each in durable},
+    }
+    chart.draw(ROOT / "docs/images/benchmarks.svg", panels)
     speed = busy.turns_per_s / max(figures[0].turns_per_s for figures in rivals.values())
     cpu = busy.total_cpu_ms / min(figures[0].total_cpu_ms for figures in rivals.values())
     latency = lone.median_ms / min(figures[1].median_ms for figures in rivals.values())

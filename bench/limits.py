@@ -12,9 +12,10 @@ from pathlib import Path
 import psutil
 
 from bench.lab import BUSY, TURN, Lab, Rows, report
-from tests.rig.script import plan
+from tests.rig.script import follow_plan, plan
 from tests.rig.services import Rig, until
-from turnwire_ops.testing import call
+from turnwire_ops.local.ports import free_port
+from turnwire_ops.testing import ScriptedModel, call
 
 TOOLS = ("--module", "bench.tools")
 
@@ -120,5 +121,17 @@ async def neighbours(lab: Lab) -> Rows:
             yield f"64 at once, beside {kind}", f"{rate:.0f} turns/s, median {latency:.0f} ms"
 
 
+async def outage(lab: Lab) -> Rows:
+    model = ScriptedModel(follow_plan, port=free_port())
+    async with Lab(lab.folder, lab.kafka, model.url).turnwire() as rig, rig.client() as client:
+        turns = asyncio.gather(*(client.ask(TURN) for _ in range(200)))
+        await asyncio.sleep(300)
+        async with model:
+            back_at = time.perf_counter()
+            replies = await turns
+        took = f"{len(replies)} completed, {time.perf_counter() - back_at:.1f} s after it was back"
+        yield "200 turns whose model is down for five minutes", took
+
+
 if __name__ == "__main__":
-    report(recovery, growth, neighbours, scale)
+    report(recovery, growth, neighbours, scale, outage)

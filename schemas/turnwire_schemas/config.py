@@ -37,7 +37,7 @@ AsList = BeforeValidator(lambda value: [value] if isinstance(value, str) else va
 
 
 class Section(Record):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
     @classmethod

@@ -47,6 +47,13 @@ def test_an_error_names_the_file_and_the_key(tmp_path, old, new, message):
     assert message in str(raised.value)
 
 
+def test_values_for_other_programs_stay_as_typed(tmp_path):
+    lines = "    env: {V: 1.10, MODE: 010, ON: no}\n    mcp: {command: [serve, 8080]}\n"
+    executor = load(tmp_path, GOOD + lines).executors["lib"]
+    assert executor.env == {"V": "1.10", "MODE": "010", "ON": "no"}
+    assert executor.mcp.command == ["serve", "8080"]
+
+
 def test_a_credentials_file_is_not_mixed_with_the_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("TURNWIRE_CLIENT", "someone-else")
     (tmp_path / "c.env").write_text("TURNWIRE_KAFKA_BOOTSTRAP=a:1, b:2\r\n", encoding="utf-8-sig")
