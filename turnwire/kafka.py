@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.errors import KafkaConnectionError, KafkaError, TopicAuthorizationFailedError
 
 from turnwire.errors import SetupError
@@ -24,6 +25,21 @@ WRITING: dict[str, Any] = {
     "max_batch_size": 512 * 1024,
 }
 MEMBERSHIP: dict[str, Any] = {"session_timeout_ms": 6000, "heartbeat_interval_ms": 1000}
+
+
+def _send(self: AIOKafkaConnection, *args: Any, **kwargs: Any) -> Any:
+    """uvloop raises `RuntimeError` for a socket that has just closed; aiokafka expects `OSError`.
+
+    Left alone, that would end whichever of aiokafka's background tasks was sending.
+    """
+    try:
+        return _send_unguarded(self, *args, **kwargs)
+    except RuntimeError as error:
+        self.close(reason=CloseReason.CONNECTION_BROKEN)
+        raise KafkaConnectionError(f"{self} is closed") from error
+
+
+_send_unguarded, AIOKafkaConnection.send = AIOKafkaConnection.send, _send
 
 
 def consumer(settings: KafkaSettings, **options: Any) -> AIOKafkaConsumer:

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import logging
 import sys
 import tempfile
 import time
@@ -108,6 +109,7 @@ def main():
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--rate", type=int, default=120, help="turns sent each second")
     options = parser.parse_args()
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # The sender retries through outages.
     folder = Path(tempfile.mkdtemp(prefix="turnwire-chaos-"))
     print(f"Logs are in {folder}")
     with LocalKafka(folder / "kafka", nodes=3) as broker:
