@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints
 
 from turnwire_schemas.base import JsonObject, Record, Versioned
+from turnwire_schemas.validation import JsonSchema
 
 Status = Literal[
     "ok", "error", "invalid", "rejected", "expired", "timeout", "cancelled", "outcome_unknown"
@@ -27,7 +28,7 @@ class ToolSpec(Record):
 
     name: ToolName
     description: str = ""
-    parameters: JsonObject
+    parameters: JsonSchema
     """The JSON Schema of the arguments that the model writes."""
     effect: Effect = "side_effect"
     needs_approval: bool = True

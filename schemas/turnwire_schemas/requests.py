@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Json, S
 
 from turnwire_schemas.base import JsonObject, Record
 from turnwire_schemas.limits import MAX_ID_CHARS, json_problem
-from turnwire_schemas.validation import Validator
+from turnwire_schemas.validation import JsonSchema
 
 
 def _integer_as_text(value: Any) -> Any:
@@ -64,11 +64,6 @@ def _every_call_answered(messages: list[PastMessage]) -> list[PastMessage]:
     return messages
 
 
-def _compiles(schema: JsonObject) -> JsonObject:
-    Validator(schema)
-    return schema
-
-
 PastMessages = Annotated[list[PastMessage], AfterValidator(_every_call_answered)]
 
 
@@ -96,7 +91,7 @@ class Message(Record):
     """Fail the turn this long after Kafka accepted the request, whatever it is waiting for."""
     when_busy: Literal["queue", "reject", "interrupt"] = "queue"
     """What to do if the conversation has an open turn."""
-    response_schema: Annotated[JsonObject, AfterValidator(_compiles)] | None = None
+    response_schema: JsonSchema | None = None
     """A JSON Schema that the final answer must satisfy."""
 
 

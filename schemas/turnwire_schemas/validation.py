@@ -1,11 +1,13 @@
 """JSON Schema validation that never fetches anything."""
 
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import jsonschema_rs
+from pydantic import AfterValidator
 
 from turnwire_schemas.base import JsonObject
+from turnwire_schemas.limits import json_problem
 
 
 class Validator:
@@ -26,6 +28,16 @@ class Validator:
         if self._compiled.is_valid(value):
             return None
         return "; ".join(map(_describe, islice(self._compiled.iter_errors(value), 5)))
+
+
+def _compiles(schema: JsonObject) -> JsonObject:
+    if problem := json_problem(schema):
+        raise ValueError(problem)
+    Validator(schema)
+    return schema
+
+
+JsonSchema = Annotated[JsonObject, AfterValidator(_compiles)]
 
 
 def _describe(error: jsonschema_rs.ValidationError) -> str:

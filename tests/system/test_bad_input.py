@@ -6,6 +6,7 @@ from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from tests.rig.services import until
 from tests.system.turns import stored
+from turnwire import TurnError
 from turnwire_schemas.dead_letters import DeadLetter
 from turnwire_schemas.limits import MAX_REQUEST_BYTES
 
@@ -100,6 +101,17 @@ async def test_requests_near_the_limit_are_served_side_by_side(client):
     contents = ["é" * (MAX_REQUEST_BYTES // 2 - 200), "small"] * 4
     replies = await asyncio.gather(*map(client.ask, contents))
     assert [reply.content for reply in replies] == [f"You said: {c[:200]}" for c in contents]
+
+
+async def test_a_catalog_with_a_broken_schema_is_ignored(shared, client):
+    catalog = {"tools": [{"name": "echo", "parameters": {"properties": 5}}]}
+    async with shared.producer("executor.absent") as producer:
+        await producer.send_and_wait(
+            shared.names.catalog("absent"), json.dumps(catalog).encode(), b"k"
+        )
+    await until(lambda: "Ignoring a catalog" in shared.services[-1].log.read_text())
+    with pytest.raises(TurnError, match="tools_unavailable"):
+        await client.ask("hello", agent="stranded")
 
 
 async def test_an_unreadable_result_goes_to_the_dead_letters(shared, client):

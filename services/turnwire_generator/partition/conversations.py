@@ -1,6 +1,7 @@
 """Feeds inputs to one partition's conversations, and carries out what they decide."""
 
 import math
+import sqlite3
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -75,7 +76,9 @@ class Conversations:
         before = self._store.conversation(address)
         try:
             plan = self._plan(address, before, happened, now)
-        except (TooLargeError, ArithmeticError, LookupError, TypeError, ValueError) as cause:
+        except sqlite3.Error:
+            raise  # That is the partition's fault, and a restore mends it.
+        except Exception as cause:
             log.exception("An input could not be carried out", **address._asdict())
             error = Error.of(ErrorCode.INTERNAL, "The generator broke on this turn. See its log.")
             if isinstance(cause, TooLargeError):
