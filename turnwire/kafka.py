@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, TypeAlias, TypeVar
 
@@ -25,6 +25,7 @@ WRITING: dict[str, Any] = {
     "max_batch_size": 512 * 1024,
 }
 MEMBERSHIP: dict[str, Any] = {"session_timeout_ms": 6000, "heartbeat_interval_ms": 1000}
+_RETRIES = 20
 
 
 def _send(self: AIOKafkaConnection, *args: Any, **kwargs: Any) -> Any:
@@ -99,7 +100,7 @@ class Cluster:
     async def partition_counts(self, topics: Iterable[str]) -> dict[str, int]:
         """Also checks the topics: a consumer stays silent about one that it has no right to."""
         counts = {}
-        for topic in await self._describe(list(topics)):
+        for topic in await self.ask(self.admin.describe_topics, list(topics)):
             if topic["error_code"] and not topic["partitions"]:
                 denied = topic["error_code"] == TopicAuthorizationFailedError.errno
                 problem = "is not open to this user" if denied else "does not exist"
@@ -116,17 +117,24 @@ class Cluster:
 
     async def is_reachable(self) -> bool:
         try:
-            await asyncio.wait_for(self._describe([]), 2)
+            await asyncio.wait_for(self.ask(self.admin.describe_topics, []), 2)
         except (KafkaError, TimeoutError):
             return False
         return True
 
-    async def _describe(self, topics: list[str]) -> Any:
-        try:
-            return await self.admin.describe_topics(topics)
-        except KafkaConnectionError:
-            # A broker closes a connection whose SASL session has expired, at its next request.
-            return await self.admin.describe_topics(topics)
+    async def ask(self, question: Callable[..., Awaitable[Any]], *arguments: object) -> Any:
+        """Call a method of `admin`, and again if it met a dead broker or an expired session.
+
+        Each call goes to a broker chosen at random, and a dead one stays listed for a while.
+        """
+        for _ in range(_RETRIES):
+            try:
+                return await question(*arguments)
+            except KafkaError as error:
+                if not error.retriable:
+                    raise
+            await asyncio.sleep(0.05)
+        return await question(*arguments)
 
 
 async def _starts(client: AIOKafkaAdminClient) -> bool:

@@ -26,7 +26,7 @@ async def check_partition_counts(cluster: Cluster, config: Config) -> None:
 async def check_compaction(cluster: Cluster, topic: str) -> float:
     """Return how long the topic keeps tombstones, in seconds."""
     resource = ConfigResource(ConfigResourceType.TOPIC, topic)
-    (response,) = await cluster.admin.describe_configs([resource])
+    (response,) = await cluster.ask(cluster.admin.describe_configs, [resource])
     error_code, _, _, _, entries = response.resources[0]
     if error_code:
         raise SetupError(
