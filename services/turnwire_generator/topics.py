@@ -1,11 +1,22 @@
-"""Refuses topics on which the generator would lose conversations."""
+"""The topics that the generator reads, and the checks that it would lose nothing on its topics."""
 
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from turnwire.errors import SetupError
 from turnwire.kafka import Cluster
-from turnwire_generator.partition.journal import input_topics
 from turnwire_schemas.config import Config
+
+
+def request_topics(config: Config) -> list[str]:
+    return [config.names.forwarded, *map(config.names.requests, config.clients)]
+
+
+def result_topics(config: Config) -> list[str]:
+    return [*map(config.names.results, config.executors)]
+
+
+def input_topics(config: Config) -> list[str]:
+    return [*request_topics(config), *result_topics(config)]
 
 
 async def check_partition_counts(cluster: Cluster, config: Config) -> None:

@@ -48,6 +48,8 @@ class Checkpoint(Value, frozen=True):
     partitions: int
     offsets: dict[str, int]
     """For each input topic, the next record to absorb."""
+    writer: str = ""
+    """The one that holds the partition, unless it has let go."""
 
 
 class _Arrival(Value, frozen=True):

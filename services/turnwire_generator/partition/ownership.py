@@ -7,6 +7,7 @@ assignment, so that a replica that was replaced does not fence its successor for
 """
 
 import asyncio
+import os
 import sqlite3
 
 import structlog
@@ -15,10 +16,13 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from turnwire import kafka
 from turnwire.errors import SetupError
 from turnwire_generator import metrics
+from turnwire_generator.partition.pace import Pace
 from turnwire_generator.partition.partition import Partition
 from turnwire_generator.partition.pump import Pump
 from turnwire_generator.partition.restore import delete_cache
 from turnwire_generator.partition.shared import Shared
+from turnwire_generator.partition.writer import Writer
+from turnwire_generator.topics import request_topics, result_topics
 from turnwire_schemas.names import GENERATOR
 
 log = structlog.get_logger()
@@ -37,11 +41,13 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._tasks = asyncio.TaskGroup()
         self._must_rejoin = False
         self._is_leaving = False
-        config, names = shared.config, self._names
-        requests = [names.forwarded, *map(names.requests, config.clients)]
+        self._replica = instance or os.urandom(8).hex()
+        self._pace = Pace()
+        self._writer: Writer | None = None
+        self._loops: list[asyncio.Task[None]] = []
         self._pumps = (
-            Pump(shared.kafka, requests, self.serving, batch=250),
-            Pump(shared.kafka, [*map(names.results, config.executors)], self.serving, batch=2000),
+            Pump(shared.kafka, request_topics(shared.config), self.serving, self._pace, batch=250),
+            Pump(shared.kafka, result_topics(shared.config), self.serving, self._pace, batch=2000),
         )
         self._member: AIOKafkaConsumer = kafka.consumer(
             shared.kafka,
@@ -65,10 +71,10 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
             self._reassign()
             self._member.subscribe([self._names.forwarded], listener=self)
             endless = requests.run(), results.run(), self._stay_member()
-            loops = [self._tasks.create_task(loop) for loop in endless]
+            self._loops += map(self._tasks.create_task, endless)
             await stopping.wait()
             await self._drain()
-            for task in (*loops, *self._tenures.values()):
+            for task in (*self._loops, *self._tenures.values()):
                 task.cancel()
 
     def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
@@ -92,7 +98,7 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
         if after:
             await asyncio.wait([after])
         try:
-            async with Partition.take_over(self._shared, number) as partition:
+            async with Partition.open(self._shared, number, self._live_writer()) as partition:
                 self.serving[number] = partition
                 try:
                     self._reassign()
@@ -111,6 +117,13 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
             if isinstance(error, sqlite3.DatabaseError):
                 delete_cache(self._shared.cache_dir, TopicPartition(self._names.state, number))
             self._must_rejoin = True
+
+    def _live_writer(self) -> Writer:
+        if self._writer is None or self._writer.failure:
+            self._writer = Writer(self._shared, self._replica, self._pace)
+            self._loops = [loop for loop in self._loops if not loop.done()]
+            self._loops.append(self._tasks.create_task(self._writer.run()))
+        return self._writer
 
     def _reassign(self) -> None:
         for pump in self._pumps:
@@ -133,7 +146,5 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
             running |= line.running
         if running:
             await asyncio.wait(running, timeout=_DRAIN_S)
-        for partition in self.serving.values():
-            partition.journal.close()
-        if closing := [self._tenures[number] for number in self.serving]:
-            await asyncio.wait(closing, timeout=5)
+        if ending := [tenure for tenure in self._tenures.values() if tenure.cancel()]:
+            await asyncio.wait(ending, timeout=5)

@@ -1,7 +1,7 @@
 """One owned partition: partition n of every input topic, and the conversations that hash to it.
 
-Its producer starts first, which fences the previous owner. Only then is the state read, and only
-then the inputs, from the offsets that the state holds.
+It is taken over first, which fences the previous owner and reads the state. Only then are the
+inputs read, from the offsets that the state holds.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from functools import partial
+from typing import NoReturn
 
 import structlog
 from aiokafka import TopicPartition
@@ -26,13 +27,15 @@ from turnwire_generator.partition import formats
 from turnwire_generator.partition.conversations import Conversations
 from turnwire_generator.partition.intake import Unreadable
 from turnwire_generator.partition.journal import Journal
-from turnwire_generator.partition.restore import open_cache, restore
+from turnwire_generator.partition.outbox import Outbox
+from turnwire_generator.partition.restore import open_cache
 from turnwire_generator.partition.shared import Shared
+from turnwire_generator.partition.takeover import take_over
+from turnwire_generator.partition.writer import Writer
 from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Result
 from turnwire_schemas.events import Error, ErrorCode, RequestRejected
 from turnwire_schemas.limits import REQUEST_ID_LIFETIME_S
-from turnwire_schemas.names import GENERATOR
 
 log = structlog.get_logger()
 
@@ -57,36 +60,24 @@ class Partition:
 
     @classmethod
     @asynccontextmanager
-    async def take_over(cls, shared: Shared, number: int) -> AsyncIterator["Partition"]:
-        config = shared.config
-        state = TopicPartition(config.names.state, number)
-        producer = kafka.producer(
-            shared.kafka,
-            transactional_id=f"{config.names.prefix(GENERATOR)}{number}",
-            transaction_timeout_ms=10_000,
-        )
-        async with kafka.started(producer):
-            with closing(open_cache(shared.cache_dir, state)) as cache:
-                restored = await restore(
-                    shared.kafka,
-                    state,
-                    cache,
-                    partitions=config.partitions,
-                    max_age_s=shared.tombstone_retention_s / 2,
-                )
-                journal = Journal(producer, config, number, cache, restored, shared.record_limit)
-                partition = cls(shared, number, journal)
+    async def open(cls, shared: Shared, number: int, writer: Writer) -> AsyncIterator["Partition"]:
+        state = TopicPartition(shared.config.names.state, number)
+        with closing(open_cache(shared.cache_dir, state)) as cache:
+            checkpoint = await take_over(shared, state, cache, writer)
+            outbox = Outbox(shared.config, number, shared.record_limit)
+            partition = cls(shared, number, Journal(state, cache, checkpoint, outbox, writer.pace))
+            async with writer.writing(partition.journal):
                 try:
                     await partition._resume()
                     yield partition
                 finally:
                     partition.conversations.model_calls.abort_all()
 
-    async def run(self) -> None:
-        """Serve until the journal is closed or fails."""
+    async def run(self) -> NoReturn:
+        """Serve until cancelled, or raise the error that the journal was abandoned for."""
         clock = asyncio.create_task(self._keep_time())
         try:
-            await self.journal.run()
+            await self.journal.until_abandoned()
         finally:
             clock.cancel()
 
@@ -189,7 +180,6 @@ class Partition:
             while True:
                 self.conversations.pass_time()
                 self._sweep(time.time())
-                self.journal.keep_up()
                 await asyncio.sleep(_TICK_S)
         except Exception as error:
             self.journal.abandon(error)

@@ -6,6 +6,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from turnwire import kafka
 from turnwire.settings import KafkaSettings
+from turnwire_generator.partition.pace import Pace
 from turnwire_generator.partition.partition import Partition
 
 
@@ -17,6 +18,7 @@ class Pump:
         settings: KafkaSettings,
         topics: list[str],
         serving: dict[int, Partition],
+        pace: Pace,
         *,
         batch: int,
     ) -> None:
@@ -26,6 +28,7 @@ class Pump:
         )
         self._topics = topics
         self._serving = serving
+        self._pace = pace
         self._batch = batch
 
     def reassign(self) -> None:
@@ -51,5 +54,5 @@ class Pump:
             for (topic, number), records in batches.items():
                 self._serving[number].absorb(topic, records)
             await asyncio.sleep(0)  # With a backlog, `getmany` never yields.
-            while any(each.journal.is_backed_up for each in self._serving.values()):  # noqa: ASYNC110
+            while self._pace.is_backed_up:  # noqa: ASYNC110
                 await asyncio.sleep(0.005)

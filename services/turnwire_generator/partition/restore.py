@@ -15,6 +15,7 @@ from turnwire.settings import KafkaSettings
 from turnwire_generator.partition import formats
 from turnwire_generator.partition.cache import Cache, Row, cache_files
 from turnwire_generator.partition.formats import Checkpoint
+from turnwire_generator.partition.shared import Shared
 
 log = structlog.get_logger()
 
@@ -36,15 +37,12 @@ def delete_cache(folder: Path | None, state: TopicPartition) -> None:
         path.unlink(missing_ok=True)
 
 
-async def restore(
-    kafka: KafkaSettings, state: TopicPartition, cache: Cache, *, partitions: int, max_age_s: float
-) -> tuple[Checkpoint, int]:
-    """Return the last checkpoint and its offset. The partition's producer must have started.
-
-    A cache older than `max_age_s` is rebuilt, as it may have missed tombstones that are now gone.
-    """
+async def restore(shared: Shared, state: TopicPartition, cache: Cache) -> Checkpoint:
+    """Return the last checkpoint. While a writer holds the partition, more can follow it."""
+    kafka, partitions = shared.kafka, shared.config.partitions
     position, found = cache.position(), None
-    if position and time.time() - position.saved_at < max_age_s:
+    # An older cache may have missed tombstones that are now gone.
+    if position and time.time() - position.saved_at < shared.tombstone_retention_s / 2:
         # Reading starts at the cache's own checkpoint, so the right topic yields at least one.
         found = await _replay(kafka, state, cache, position.offset)
     if not (position and found and found[0].lineage == position.lineage):
@@ -59,7 +57,7 @@ async def restore(
             "life of a namespace: use a new namespace for a new count."
         )
     cache.save(checkpoint.lineage, offset, scrub=True)
-    return checkpoint, offset
+    return checkpoint
 
 
 async def _replay(

@@ -1,0 +1,164 @@
+"""The one producer through which a replica commits, for all its partitions at once.
+
+A writer's id is never used again, so once it is fenced it is gone for good. After any error it
+commits nothing more: its partitions are restored, under a new writer. `takeover` has the fencing.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import TopicAuthorizationFailedError
+from aiokafka.producer import sender
+
+from turnwire import kafka
+from turnwire.settings import KafkaSettings
+from turnwire_generator.partition import formats
+from turnwire_generator.partition.journal import Entry, Journal
+from turnwire_generator.partition.outbox import Outbox
+from turnwire_generator.partition.pace import Pace
+from turnwire_generator.partition.shared import Shared
+from turnwire_generator.partition.transaction import Transaction
+from turnwire_generator.topics import input_topics
+from turnwire_schemas.names import GENERATOR
+
+_SAVE_AFTER_S = 2
+"""How far the caches on disk, and the offsets that lag tools see, may be behind."""
+
+# A transaction that follows another at once is told to retry, by default only after 20 ms.
+sender.BACKOFF_OVERRIDE = 0.001
+
+
+def transactional(
+    settings: KafkaSettings, name: str
+) -> AbstractAsyncContextManager[AIOKafkaProducer]:
+    """A producer whose start fences any other of its name, and aborts that one's transaction."""
+    transactional_id = f"{settings.names.prefix(GENERATOR)}{name}"
+    return kafka.started(
+        kafka.producer(settings, transactional_id=transactional_id, transaction_timeout_ms=10_000)
+    )
+
+
+class Writer:
+    def __init__(self, shared: Shared, replica: str, pace: Pace) -> None:
+        self.name = f"{replica}.{os.urandom(8).hex()}"
+        self.pace = pace
+        self.failure: Exception | None = None
+        self._shared = shared
+        self._names = shared.config.names
+        self._has_started = asyncio.Event()
+        self._journals: dict[Journal, asyncio.Event] = {}
+        """Each with what is set once it will be written no more."""
+        self._fencing = asyncio.Lock()
+        self._fenced: set[str] = set()
+        self._saving: asyncio.TimerHandle | None = None
+        self._is_save_due = False
+
+    def succeeds(self, name: str) -> bool:
+        """Whether `name` is an earlier writer of this replica, and so has stopped."""
+        return name != self.name and name.rpartition(".")[0] == self.name.rpartition(".")[0]
+
+    async def started(self) -> None:
+        await self._has_started.wait()
+        if self.failure:
+            raise self.failure
+
+    @asynccontextmanager
+    async def writing(self, journal: Journal) -> AsyncIterator[None]:
+        """Commit for a partition, and at the end tell its next owner that there will be no more."""
+        await self.started()
+        released = self._journals[journal] = asyncio.Event()
+        try:
+            yield
+        finally:
+            journal.close()
+            await released.wait()
+
+    async def fence(self, name: str) -> None:
+        """Once this returns, that writer's last transaction has ended, one way or the other."""
+        async with self._fencing:
+            if name not in self._fenced:
+                async with transactional(self._shared.kafka, name):
+                    self._fenced.add(name)
+
+    async def run(self) -> None:
+        async with AsyncExitStack() as stack:
+            try:
+                producer = await stack.enter_async_context(
+                    transactional(self._shared.kafka, self.name)
+                )
+                self._has_started.set()
+                while True:
+                    await self.pace.next_commit()
+                    await self._commit_changes(producer)
+            except Exception as error:
+                self.failure = error
+                for journal in self._journals:
+                    journal.abandon(error)
+            finally:
+                for event in (self._has_started, *self._journals.values()):
+                    event.set()
+
+    async def _commit_changes(self, producer: AIOKafkaProducer) -> None:
+        save, self._is_save_due = self._is_save_due, False
+        entries = {
+            each: entry for each in self._journals if (entry := each.begin_commit(save=save))
+        }
+        if entries:
+            await self._commit(producer, entries, save=save)
+            if not (save or self._saving):
+                self._saving = asyncio.get_running_loop().call_later(_SAVE_AFTER_S, self._save_soon)
+
+    def _save_soon(self) -> None:
+        self._saving, self._is_save_due = None, True
+        self.pace.hold(0)
+
+    async def _commit(
+        self, producer: AIOKafkaProducer, entries: dict[Journal, Entry], *, save: bool
+    ) -> None:
+        transaction = Transaction(producer, self._shared.record_limit)
+        records = transaction.records
+        for journal, entry in entries.items():
+            records[journal.state] = [(key, value, formats.HEADERS) for key, value in entry.state]
+            for record in entry.records:
+                records[record[:2]].append(record[2:5])
+        await self._divert_undeliverable(producer, transaction, journal.outbox)
+        offsets = await transaction.send()
+        if save:
+            await self._report_lag(producer, entries)
+        await producer.commit_transaction()
+        for journal, entry in entries.items():
+            journal.end_commit(entry, offsets[journal.state], save=save)
+            if not entry.checkpoint.writer:
+                self._journals.pop(journal).set()
+
+    async def _divert_undeliverable(
+        self, producer: AIOKafkaProducer, transaction: Transaction, outbox: Outbox
+    ) -> None:
+        """A client can lose its topics while it has open turns. That must not stop the rest."""
+        records, cause = transaction.records, "The generator may not write the topic."
+        for topic in {topic for topic, _ in records} - {self._names.state}:
+            try:
+                await producer.partitions_for(topic)
+            except TopicAuthorizationFailedError:
+                if topic == self._names.dead_letters:
+                    raise
+                for target in [target for target in records if target[0] == topic]:
+                    for key, value, _ in records.pop(target):
+                        letter = outbox.dead_letter((*target, None), key, value, cause)
+                        records[letter[:2]].append(letter[2:5])
+
+    async def _report_lag(self, producer: AIOKafkaProducer, entries: dict[Journal, Entry]) -> None:
+        """For lag tools only: nothing is ever read from this group."""
+        offsets = {
+            TopicPartition(topic, journal.state.partition): entry.checkpoint.offsets[topic]
+            for topic in input_topics(self._shared.config)
+            for journal, entry in entries.items()
+            if topic in entry.checkpoint.offsets
+        }
+        if offsets:
+            await producer.send_offsets_to_transaction(
+                offsets, f"{self._names.prefix(GENERATOR)}lag"
+            )
