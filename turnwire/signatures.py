@@ -69,6 +69,7 @@ class Signature:
                     self.required_context += [source] if default is ... else []
         self._visible = _model({n: f for n, f in fields.items() if n not in self._from_context})
         self._whole = _model(fields, takes_any=takes_any)
+        self._names = list(fields)
         self._takes_any = takes_any
 
     def schema(self) -> JsonObject:
@@ -91,8 +92,7 @@ class Signature:
             bound = self._whole.model_validate(values)
         except ValidationError as error:
             raise ValueError(explain(error)) from None
-        fields = self._whole.model_fields
-        named = {str(fields[key].alias): value for key, value in vars(bound).items()}
+        named = dict(zip(self._names, vars(bound).values(), strict=True))
         return (bound.model_extra or {}) | named | dict.fromkeys(self._context_arguments, ctx)
 
 

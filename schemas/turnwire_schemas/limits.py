@@ -33,6 +33,7 @@ def json_problem(value: Any, depth: int = 0) -> str | None:
         if depth == MAX_DEPTH:
             return f"it is nested more than {MAX_DEPTH} levels deep"
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
-            if problem := json_problem(item, depth + 1):
+            is_plain = type(item) is str and item.isascii()
+            if not is_plain and (problem := json_problem(item, depth + 1)):
                 return problem
     return None

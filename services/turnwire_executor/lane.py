@@ -9,6 +9,7 @@
 
 import asyncio
 import time
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -200,11 +201,10 @@ class Lane:
         """Leave `holds_slot` unset if the call expires first."""
         if job.runner is None:
             return
-        try:
-            async with asyncio.timeout(job.seconds_left if job.runner.slots.locked() else None):
-                job.holds_slot = await job.runner.slots.acquire()
-        except TimeoutError:
-            return
+        slots = job.runner.slots
+        with suppress(TimeoutError):
+            async with asyncio.timeout(job.seconds_left) if slots.locked() else nullcontext():
+                job.holds_slot = await slots.acquire()
 
     def _free_slot(self, job: _Job) -> None:
         if job.runner and job.holds_slot:

@@ -36,7 +36,7 @@ async def test_a_new_replica_interrupts_only_the_model_calls_of_the_partitions_i
     names = [str(number) for number in range(40)]
     async with GatedModel() as model:
         rig = make_rig(model.url)
-        first, _ = await rig.start()
+        await rig.start()
         async with rig.client() as client:
             turns = ask_all(client, names)
             await until(lambda: len(model.asked) == 40)

@@ -43,7 +43,7 @@ async def test_an_abandoned_journal_lets_go_at_the_commit_that_was_under_way(jou
     under_way = journal.begin_commit(save=False)
     absorb(journal, b"two")
     journal.abandon(RuntimeError())
-    journal.end_commit(under_way, 0, save=False)
+    journal.end_commit(under_way, 0)
     assert journal.begin_commit(save=True) is None
     journal.close()
     assert contents(journal.begin_commit(save=False)) == ([], {"requests": 1}, "")

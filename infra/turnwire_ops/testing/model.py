@@ -10,7 +10,6 @@ from typing import Any, Self
 from aiohttp import web
 
 from turnwire_schemas.base import JsonObject
-from turnwire_schemas.limits import MAX_RECORD_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +70,7 @@ class ScriptedModel:
         return self._replies.popleft()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        raw = await request.clone(client_max_size=8 * MAX_RECORD_BYTES).read()
+        raw = await request.content.read()
         body = json.loads(raw)
         self.requests.append(body)
         message = _message(await self._script(body))

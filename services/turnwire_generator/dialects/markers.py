@@ -24,7 +24,7 @@ def defuse(text: str) -> str:
     """Put a space after the first character of each marker."""
     if "<" not in text and "[" not in text:
         return text
-    return _FIRST_CHARACTER.sub(r"\g<0> ", text)
+    return _FIRST_CHARACTER.sub(lambda found: f"{found[0]} ", text)
 
 
 def defuse_quoted(source: str) -> str:

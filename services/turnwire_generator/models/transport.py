@@ -123,6 +123,8 @@ class Transport:
 
 async def _read(response: aiohttp.ClientResponse, most_bytes: int) -> bytes:
     """Read a body to its end, or until it is longer than `most_bytes`."""
+    if response.content.is_eof():
+        return response.content.read_nowait()
     body = bytearray()
     while len(body) <= most_bytes and (chunk := await response.content.readany()):
         body += chunk

@@ -1,7 +1,7 @@
 """A SQLite copy of one partition of the state topic.
 
-It holds committed records only, and it is saved only between Kafka transactions. It can be deleted
-at any time: the topic rebuilds it.
+It is saved only when all that it holds is committed, and closing it drops the rest. It can be
+deleted at any time: the topic rebuilds it.
 """
 
 import sqlite3

@@ -6,7 +6,7 @@ After any error none of them is committed again: the partition is given up, and 
 """
 
 import asyncio
-import time
+import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -33,6 +33,7 @@ class Entry:
     records: list[Outgoing] = field(default_factory=list)
     on_commit: list[Callable[[], None]] = field(default_factory=list)
     erases: bool = False
+    saves: bool = False
 
 
 class Journal:
@@ -49,13 +50,12 @@ class Journal:
         self.outbox = outbox
         self.offsets = dict(checkpoint.offsets)
         """For each input topic, the next record to absorb."""
-        self.is_saved = True
-        """Whether the cache would come through a restart with all that is committed."""
         self._cache = cache
         self._pace = pace
         self._committed = checkpoint
         self._entry = Entry(checkpoint)
         self._has_changed = False
+        self._is_saved = True
         self._is_closing = False
         self._failure: BaseException | None = None
         self._has_failed = asyncio.Event()
@@ -92,33 +92,36 @@ class Journal:
 
     def close(self) -> None:
         """Make the next entry the last: its checkpoint names no writer."""
-        self._is_closing = True
+        self._is_closing = self._has_changed = True
         self._pace.hurry(self.state)
 
     def begin_commit(self, *, save: bool) -> Entry | None:
-        if self._failure:
-            entry = Entry(self._committed) if self._is_closing else None
-        elif self._has_changed or self._is_closing or (save and not self.is_saved):
-            entry, self._entry, self._has_changed = self._entry, Entry(self._committed), False
-            entry.checkpoint = replace(self._committed, offsets=dict(self.offsets))
-            entry.state = self.store.begin_commit()
-        else:
-            entry = None
-        if entry:
-            if self._is_closing:
-                entry.checkpoint = replace(entry.checkpoint, writer="")
-            entry.state.append((formats.CHECKPOINT_KEY, formats.encode(entry.checkpoint)))
-        return entry
+        if not self._failure and (self._has_changed or (save and not self._is_saved)):
+            try:
+                return self._seal(self._take_entry(save=save))
+            except sqlite3.Error as error:
+                self.abandon(error)
+        return self._seal(Entry(self._committed)) if self._is_closing else None
 
-    def end_commit(self, entry: Entry, checkpoint_offset: int, *, save: bool) -> None:
-        self._committed = entry.checkpoint
+    def end_commit(self, entry: Entry, checkpoint_offset: int) -> None:
+        self._committed, self._is_saved = entry.checkpoint, entry.saves
         try:
-            if not self._failure:
-                self.store.end_commit(time.time())
-                self.is_saved = save or entry.erases or self._is_closing
-                if self.is_saved:
-                    self._cache.save(self._committed.lineage, checkpoint_offset, scrub=entry.erases)
+            if entry.saves:
+                self._cache.save(self._committed.lineage, checkpoint_offset, scrub=entry.erases)
             for callback in entry.on_commit:
                 callback()
         except Exception as error:
             self.abandon(error)
+
+    def _take_entry(self, *, save: bool) -> Entry:
+        entry, self._entry, self._has_changed = self._entry, Entry(self._committed), False
+        entry.checkpoint = replace(self._committed, offsets=dict(self.offsets))
+        entry.saves = save or entry.erases or self._is_closing
+        entry.state = self.store.begin_commit(save=entry.saves)
+        return entry
+
+    def _seal(self, entry: Entry) -> Entry:
+        if self._is_closing:
+            entry.checkpoint = replace(entry.checkpoint, writer="")
+        entry.state.append((formats.CHECKPOINT_KEY, formats.encode(entry.checkpoint)))
+        return entry

@@ -46,8 +46,8 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._writer: Writer | None = None
         self._loops: list[asyncio.Task[None]] = []
         self._pumps = (
-            Pump(shared.kafka, request_topics(shared.config), self.serving, self._pace, batch=250),
-            Pump(shared.kafka, result_topics(shared.config), self.serving, self._pace, batch=2000),
+            Pump(shared.kafka, request_topics(shared.config), self.serving, self._pace),
+            Pump(shared.kafka, result_topics(shared.config), self.serving, self._pace),
         )
         self._member: AIOKafkaConsumer = kafka.consumer(
             shared.kafka,

@@ -9,6 +9,9 @@ from turnwire.settings import KafkaSettings
 from turnwire_generator.partition.pace import Pace
 from turnwire_generator.partition.partition import Partition
 
+_AT_ONCE = 16
+"""Records absorbed between two rounds of the event loop, of which a commit takes a few dozen."""
+
 
 class Pump:
     """Requests and results each have one, so that a burst of requests holds up no open turn."""
@@ -19,8 +22,6 @@ class Pump:
         topics: list[str],
         serving: dict[int, Partition],
         pace: Pace,
-        *,
-        batch: int,
     ) -> None:
         # Nothing more is fetched until a fetch is used up, so a large one makes other clients wait.
         self.consumer: AIOKafkaConsumer = kafka.consumer(
@@ -29,7 +30,6 @@ class Pump:
         self._topics = topics
         self._serving = serving
         self._pace = pace
-        self._batch = batch
 
     def reassign(self) -> None:
         """`assign` forgets every position, so all are set again before anything can be fetched."""
@@ -45,7 +45,7 @@ class Pump:
     async def run(self) -> None:
         while True:
             try:
-                batches = await self.consumer.getmany(timeout_ms=60_000, max_records=self._batch)
+                batches = await self.consumer.getmany(timeout_ms=60_000, max_records=_AT_ONCE)
             except UnicodeDecodeError:
                 for partition in list(self._serving.values()):
                     await partition.pass_undecodable(self._topics)

@@ -1,10 +1,12 @@
 """One partition's conversations, committed or not.
 
-A read sees three layers: writes that wait for the next transaction, those of the transaction under
-way, and the cache. Every change is in one of them, so a decoded conversation can always be dropped.
+A read sees the recent writes over the cache. Every change is in one of the two, so a decoded
+conversation can always be dropped. Recent writes go to the cache in bulk, as many are soon
+replaced, and only as a transaction begins: once that is committed, so is all that the cache holds.
 """
 
 import math
+import time
 from collections import OrderedDict
 from collections.abc import Iterator
 
@@ -19,10 +21,15 @@ from turnwire_generator.partition.cache import Cache, Kind
 from turnwire_generator.partition.formats import conversation_key, encode, numbered
 from turnwire_generator.prompt import StoredMessage
 
+Slots = dict[str, bytes]
 Writes = dict[str, bytes | None]
 """One conversation's changed slots. None deletes."""
 
 _KEPT_DECODED = 512
+_MAX_RECENT_BYTES = 256 * 1024
+_SLOT_BYTES = 200
+"""What a slot takes in memory beside its value."""
+_NEW = Conversation()
 
 _decode_head = msgspec.json.Decoder(Conversation).decode
 _decode_doubts = msgspec.json.Decoder(tuple[Doubt, ...]).decode
@@ -33,8 +40,9 @@ _decode_messages = msgspec.json.Decoder(list[StoredMessage]).decode
 class Store:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._waiting: dict[bytes, Writes] = {}
-        self._committing: dict[bytes, Writes] = {}
+        self._unsent: dict[Address, Writes] = {}
+        self._recent: dict[Address, Writes] = {}
+        self._recent_bytes = 0
         self._decoded: OrderedDict[Address, Conversation] = OrderedDict()
 
     def conversation(self, address: Address) -> Conversation:
@@ -42,12 +50,15 @@ class Store:
             return known
         slots = self._read(address, "", "m")
         if not slots:
-            return Conversation()
+            return _NEW
         head, doubts = _decode_head(slots.pop("head")), _decode_doubts(slots.pop("doubts", b"[]"))
         return replace(head, doubts=doubts, queue=tuple(map(_decode_queued, slots.values())))
 
     def messages(self, address: Address, start: int) -> list[StoredMessage]:
-        values = self._read(address, numbered("message", start), "message/").values()
+        first = numbered("message", start)
+        # No message is written before an earlier turn's, so if the first is recent, all are.
+        are_recent = self._recent.get(address, {}).get(first)
+        values = self._read(address, first, "message/", cached=not are_recent).values()
         return _decode_messages(b"[%b]" % b",".join(values))
 
     def shelved(self, address: Address, number: int) -> RequestArrived:
@@ -65,7 +76,7 @@ class Store:
         return {slot: formats.NO_OUTCOME if slot.startswith("seen.") else None for slot in slots}
 
     def write(self, address: Address, conversation: Conversation, writes: Writes) -> None:
-        self._waiting.setdefault(conversation_key(address), {}).update(writes)
+        self._change(address, writes)
         self._decoded[address] = conversation
         self._decoded.move_to_end(address)
         if len(self._decoded) > _KEPT_DECODED:
@@ -76,47 +87,59 @@ class Store:
             yield formats.address_of(key)
 
     def idle_since(self, before: float, limit: int) -> list[Address]:
-        return [formats.address_of(key) for key, _ in self._aged(Kind.IDLE_HEAD, before, limit)]
+        return [address for address, _ in self._aged(Kind.IDLE_HEAD, before, limit)]
 
     def forget_seen(self, before: float, limit: int) -> bool:
         """Return whether there were any request ids that old."""
         aged = self._aged(Kind.SEEN, before, limit)
-        for key, slot in aged:
-            self._waiting.setdefault(key, {})[slot] = None
+        for address, slot in aged:
+            self._change(address, {slot: None})
         return bool(aged)
 
-    def begin_commit(self) -> list[tuple[bytes, bytes | None]]:
-        """Return the keys and values for the state topic."""
-        self._committing, self._waiting = self._waiting, {}
-        return [
+    def begin_commit(self, *, save: bool) -> list[tuple[bytes, bytes | None]]:
+        """Return the keys and values for the state topic. With `save`, the cache catches up."""
+        records = [
             (b"%b/%b" % (slot.encode(), key), value)
-            for key, writes in self._committing.items()
+            for key, writes in _by_key(self._unsent)
             for slot, value in writes.items()
         ]
+        self._unsent = {}
+        self._recent_bytes += sum([_SLOT_BYTES + len(value or b"") for _, value in records])
+        if save or self._recent_bytes > _MAX_RECENT_BYTES:
+            now = time.time()
+            self._cache.write(
+                (key, slot, value, formats.kind_of(slot, value), now)
+                for key, writes in _by_key(self._recent)
+                for slot, value in writes.items()
+            )
+            self._recent, self._recent_bytes = {}, 0
+        return records
 
-    def end_commit(self, now: float) -> None:
-        self._cache.write(
-            (key, slot, value, formats.kind_of(slot, value), now)
-            for key, writes in self._committing.items()
-            for slot, value in writes.items()
-        )
-        self._committing = {}
+    def _change(self, address: Address, writes: Writes) -> None:
+        self._unsent.setdefault(address, {}).update(writes)
+        self._recent.setdefault(address, {}).update(writes)
 
-    def _aged(self, kind: Kind, before: float, limit: int) -> list[tuple[bytes, str]]:
+    def _aged(self, kind: Kind, before: float, limit: int) -> list[tuple[Address, str]]:
         """The cache's word counts only for slots that have no newer write."""
-        layers = (self._waiting, self._committing)
         rows = self._cache.oldest(kind, before, limit)
-        return [row for row in rows if not any(row[1] in each.get(row[0], ()) for each in layers)]
+        slots = [(formats.address_of(key), slot) for key, slot in rows]
+        return [each for each in slots if each[1] not in self._recent.get(each[0], ())]
 
-    def _read(self, address: Address, start: str, end: str) -> dict[str, bytes]:
+    def _read(self, address: Address, start: str, end: str, *, cached: bool = True) -> Slots:
         """The slots from `start` up to `end`, in order."""
-        key = conversation_key(address)
-        slots = dict(self._cache.read(key, start, end))
-        if not (key in self._waiting or key in self._committing):
+        slots = dict(self._cache.read(conversation_key(address), start, end)) if cached else {}
+        if address not in self._recent:
             return slots
-        merged = slots | self._committing.get(key, {}) | self._waiting.get(key, {})
-        wanted = sorted([slot for slot in merged if start <= slot < end])
-        return {slot: value for slot in wanted if (value := merged[slot]) is not None}
+        merged = slots | self._recent[address]
+        return {
+            slot: value
+            for slot in sorted(merged)
+            if start <= slot < end and (value := merged[slot])
+        }
+
+
+def _by_key(changes: dict[Address, Writes]) -> Iterator[tuple[bytes, Writes]]:
+    return zip(map(conversation_key, changes), changes.values(), strict=True)
 
 
 def differences(before: Conversation, after: Conversation) -> Writes:

@@ -130,7 +130,7 @@ class Writer:
             await self._report_lag(producer, entries)
         await producer.commit_transaction()
         for journal, entry in entries.items():
-            journal.end_commit(entry, offsets[journal.state], save=save)
+            journal.end_commit(entry, offsets[journal.state])
             if not entry.checkpoint.writer:
                 self._journals.pop(journal).set()
 
