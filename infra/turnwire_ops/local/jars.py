@@ -19,8 +19,10 @@ class Jar:
     """Its place in a Maven repository."""
 
     def is_in(self, repository: Path) -> bool:
-        file = repository / self.path
-        return file.exists() and hashlib.sha256(file.read_bytes()).hexdigest() == self.sha256
+        try:
+            return hashlib.sha256((repository / self.path).read_bytes()).hexdigest() == self.sha256
+        except FileNotFoundError:  # Also if another process is just replacing it.
+            return False
 
     def download_to(self, repository: Path) -> None:
         *group, name, version, filename = self.path.split("/")
