@@ -35,6 +35,9 @@ from turnwire_schemas.events import (
 from turnwire_schemas.limits import MAX_REQUEST_BYTES
 from turnwire_schemas.requests import Append, Approval, Cancel, Erase, Message, Request
 
+Items = AsyncGenerator[Event | Token | TokensDiscarded, None]
+"""What happens in one turn."""
+
 _ENDINGS = frozenset({"turn.completed", "turn.failed", "turn.cancelled", "request.repeated"})
 _tracer = trace.get_tracer("turnwire")
 
@@ -106,39 +109,20 @@ class Client:
             raise TurnError(ending.error)
         return ending
 
-    async def stream(
-        self, content: str, *, tokens: bool = True, **options: Unpack[TurnOptions]
-    ) -> AsyncGenerator[Event | Token | TokensDiscarded, None]:
+    def stream(self, content: str, *, tokens: bool = True, **options: Unpack[TurnOptions]) -> Items:
         """Run a turn and yield its events, the last of which is terminal.
 
         With `tokens`, each step's text comes first as `Token`s, which add up to its `content`.
         A `TokensDiscarded` voids those of its step so far. Leaving early does not cancel the turn.
         """
-        message, order = _message(content, options, stream=tokens), TokenOrder()
-        asked: set[str] = set()
-        if tokens:
-            await self._follow_tokens()
-        with self._feed.watch(message.conversation_id) as items:
-            await self.send(message)
-            async for item in items:
-                if isinstance(item, ApprovalRequested) and item.request_id == message.request_id:
-                    asked.add(item.call_id)
-                is_about_a_call = isinstance(item, RequestRejected) and item.call_id in asked
-                if item.request_id != message.request_id and not is_about_a_call:
-                    continue
-                for each in order.around(item) if tokens else [item]:
-                    yield each
-                if ending := _ending(item, message):
-                    if ending is not item:  # It is the outcome of an earlier, repeated request.
-                        yield ending
-                    return
+        return self._stream(_message(content, options, stream=tokens))
 
     async def append(
         self, conversation_id: str, messages: list[Any], *, request_id: str | None = None
     ) -> Event:
         """Store `{"role", "content"}` messages with no model call, after any open turn."""
         request = Append(
-            conversation_id=conversation_id, request_id=request_id or _new_id(), messages=messages
+            conversation_id=conversation_id, request_id=request_id or new_id(), messages=messages
         )
         return await self.submit(request)
 
@@ -181,7 +165,7 @@ class Client:
             TurnError: The request was rejected.
         """
         if request.request_id is None and not isinstance(request, Cancel):
-            request = request.model_copy(update={"request_id": _new_id()})
+            request = request.model_copy(update={"request_id": new_id()})
         answers = _answers(request)
         with self._feed.watch(request.conversation_id, EVENT_TYPES) as events:
             await self.send(request)
@@ -229,6 +213,26 @@ class Client:
                 for event in filter(None, map(read_event, records)):
                     yield event
 
+    async def _stream(self, message: Message) -> Items:
+        order = TokenOrder()
+        asked: set[str] = set()
+        if message.stream:
+            await self._follow_tokens()
+        with self._feed.watch(message.conversation_id) as items:
+            await self.send(message)
+            async for item in items:
+                if isinstance(item, ApprovalRequested) and item.request_id == message.request_id:
+                    asked.add(item.call_id)
+                is_about_a_call = isinstance(item, RequestRejected) and item.call_id in asked
+                if item.request_id != message.request_id and not is_about_a_call:
+                    continue
+                for each in order.around(item) if message.stream else [item]:
+                    yield each
+                if ending := _ending(item, message):
+                    if ending is not item:  # It is the outcome of an earlier, repeated request.
+                        yield ending
+                    return
+
     async def _follow_tokens(self) -> None:
         async with self._token_lock:
             if not self._follows_tokens:
@@ -243,13 +247,13 @@ class Client:
         self._stack.callback(asyncio.create_task(self._feed.pump(reader)).cancel)
 
 
-def _new_id() -> str:
+def new_id() -> str:
     return os.urandom(12).hex()
 
 
 def _message(content: str, options: TurnOptions, *, stream: bool = False) -> Message:
-    fields = {"conversation_id": _new_id(), **options, "content": content, "stream": stream}
-    return Message.model_validate(fields | {"request_id": options.get("request_id") or _new_id()})
+    fields = {"conversation_id": new_id(), **options, "content": content, "stream": stream}
+    return Message.model_validate(fields | {"request_id": options.get("request_id") or new_id()})
 
 
 def _ending(item: Event | Token, message: Message) -> Terminal | None:

@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPa
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.errors import KafkaConnectionError, KafkaError, TopicAuthorizationFailedError
+from aiokafka.partitioner import murmur2
 
 from turnwire.errors import SetupError
 from turnwire.settings import KafkaSettings
@@ -184,6 +185,11 @@ class Reader:
         while True:
             for records in (await self.consumer.getmany(timeout_ms=60_000)).values():
                 yield records
+
+
+def partition_of(conversation_id: str, partitions: int) -> int:
+    """Where a conversation lives. It is where the Java client sends a record with that key."""
+    return int(murmur2(conversation_id.encode()) & 0x7FFFFFFF) % partitions
 
 
 def header(record: KafkaRecord, name: str) -> str:

@@ -8,7 +8,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any, NoReturn, Protocol, TextIO, cast
 
@@ -28,7 +28,7 @@ from turnwire.tracing import Tracing
 
 log = structlog.get_logger()
 
-_BROKER_PATIENCE_S = 30
+BROKER_PATIENCE_S = 30
 
 
 class Service(Protocol):
@@ -39,6 +39,7 @@ class Service(Protocol):
     def is_ready(self) -> bool: ...
 
 
+Work = Coroutine[Any, Any, None]
 Wiring = Callable[[Cluster, ServiceSettings, Tracing], AbstractAsyncContextManager[Service]]
 
 
@@ -48,7 +49,7 @@ def serve(name: str, wire: Wiring, *, mask: Mask | None = None) -> NoReturn:
     async def main(settings: ServiceSettings, tracing: Tracing) -> None:
         stopping = asyncio.Event()
         async with (
-            Cluster.connect(KafkaSettings.read(), patience_s=_BROKER_PATIENCE_S) as cluster,
+            Cluster.connect(KafkaSettings.read(), patience_s=BROKER_PATIENCE_S) as cluster,
             wire(cluster, settings, tracing) as service,
         ):
 
@@ -62,7 +63,7 @@ def serve(name: str, wire: Wiring, *, mask: Mask | None = None) -> NoReturn:
 
 
 def run_process(
-    name: str, main: Callable[[ServiceSettings, Tracing], Any], *, mask: Mask | None = None
+    name: str, main: Callable[[ServiceSettings, Tracing], Work], *, mask: Mask | None = None
 ) -> NoReturn:
     """Run `main` and exit: with 78 after a `SetupError`, whose text is then the last line."""
     if mask:
@@ -91,7 +92,7 @@ def run_process(
     os._exit(code)  # A normal exit would wait for the thread of a tool that hangs.
 
 
-def health_routes(is_ready: Callable[[], Any]) -> list[tuple[str, ASGIApp]]:
+def health_routes(is_ready: Callable[[], Awaitable[bool]]) -> list[tuple[str, ASGIApp]]:
     """A service whose work stops exits, so any answer at all from `/healthz` is the truth."""
 
     async def readyz(scope: Scope, receive: Receive, send: Send) -> None:
@@ -107,9 +108,9 @@ def health_routes(is_ready: Callable[[], Any]) -> list[tuple[str, ASGIApp]]:
 
 
 async def serve_http(
-    app: Any, settings: ServiceSettings, work: Any, stopping: asyncio.Event
+    app: ASGIApp, settings: ServiceSettings, work: Work, stopping: asyncio.Event
 ) -> None:
-    """Serve `app` for as long as the coroutine `work` runs. SIGINT and SIGTERM set `stopping`."""
+    """Serve `app` for as long as `work` runs. SIGINT and SIGTERM set `stopping`."""
     try:
         listener = socket.create_server((settings.http_host, settings.http_port), backlog=2048)
     except OSError as error:

@@ -14,6 +14,18 @@ from turnwire.errors import SetupError
 from turnwire_schemas.names import DEFAULT_NAMESPACE, Name, Names
 
 
+def read_env_file(path: Path) -> dict[str, str]:
+    """The variables that a file of `NAME=value` lines gives a value."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            variables = dotenv_values(stream=file, interpolate=False)
+    except OSError as error:
+        raise SetupError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path}: it is not UTF-8.") from None
+    return {name: value for name, value in variables.items() if value}
+
+
 class Environment(BaseModel):
     """Settings that come from variables named `TURNWIRE_<FIELD>`."""
 
@@ -22,16 +34,10 @@ class Environment(BaseModel):
     @classmethod
     def read(cls, env_file: Path | str | None = None) -> Self:
         """Read the process's variables or, if a file of `NAME=value` lines is given, only that."""
-        if env_file is None:
-            return cls.of(os.environ)
-        try:
-            with Path(env_file).open(encoding="utf-8-sig") as file:
-                return cls.of(dotenv_values(stream=file, interpolate=False))
-        except OSError as error:
-            raise SetupError(f"{env_file}: {error.strerror}") from None
+        return cls.of(os.environ if env_file is None else read_env_file(Path(env_file)))
 
     @classmethod
-    def of(cls, variables: Mapping[str, str | None]) -> Self:
+    def of(cls, variables: Mapping[str, str]) -> Self:
         """Take these variables and no others. An empty one counts as unset."""
         given = {name: variables.get(f"TURNWIRE_{name.upper()}") for name in cls.model_fields}
         try:

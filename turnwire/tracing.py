@@ -18,6 +18,7 @@ from opentelemetry.util.types import Attributes
 
 from turnwire.errors import SetupError
 from turnwire.masking import Mask
+from turnwire.traceparent import span_id_of, trace_id_of
 
 _SCOPE = InstrumentationScope("turnwire")
 _OK = Status(StatusCode.UNSET)
@@ -62,7 +63,7 @@ class Tracing:
         error: str | None = None,
     ) -> None:
         """Export a finished span whose own ids are those of `traceparent`."""
-        trace_id, flags = int(traceparent[3:35], 16), TraceFlags(TraceFlags.SAMPLED)
+        trace_id, flags = int(trace_id_of(traceparent), 16), TraceFlags(TraceFlags.SAMPLED)
         parent = parent_span_id and SpanContext(trace_id, int(parent_span_id, 16), False, flags)
         span = ReadableSpan(
             name,
@@ -78,15 +79,6 @@ class Tracing:
         )
         for processor in self._processors:
             processor.on_end(span)
-
-
-def span_id_of(traceparent: str) -> str:
-    return traceparent[36:52]
-
-
-def child_of(traceparent: str) -> str:
-    """The `traceparent` of a new span in the same trace."""
-    return f"{traceparent[:36]}{os.urandom(8).hex()}{traceparent[52:]}"
 
 
 def _exporters() -> list[SpanExporter]:

@@ -1,7 +1,7 @@
 """The gateway's `Client`s, which never wait without a limit and never buffer without one."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Self
@@ -9,11 +9,10 @@ from typing import Self
 import structlog
 from aiokafka.errors import KafkaError
 
-from turnwire.client import Client, TurnOptions
+from turnwire.client import Client, Items
 from turnwire.errors import SetupError
 from turnwire.feed import Feed
 from turnwire.settings import KafkaSettings
-from turnwire.streaming import TokensDiscarded
 from turnwire_gateway.errors import RefusalError, unavailable
 from turnwire_schemas.events import EVENT_TYPES, Event, Token
 from turnwire_schemas.requests import Cancel, Message, Request
@@ -89,12 +88,9 @@ class Link(Client):
             timeout, wait_s = patience
             timeout.reschedule(asyncio.get_running_loop().time() + wait_s)
 
-    def turn(
-        self, message: Message, *, tokens: bool
-    ) -> AsyncGenerator[Event | Token | TokensDiscarded, None]:
-        """Like `stream`, for a message that is already made."""
-        options = {name: value for name, value in message if name in TurnOptions.__annotations__}
-        return self.stream(message.content, tokens=tokens, **options)
+    def turn(self, message: Message, *, tokens: bool) -> Items:
+        """Like `stream`, for a message that is already made and has its `request_id`."""
+        return self._stream(message.model_copy(update={"stream": tokens}))
 
     def abandon(self, conversation_id: str) -> None:
         """Cancel the running turn, for a caller that is gone and so can await nothing."""

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from turnwire.kafka import Cluster
-from turnwire.service import health_routes, serve_http
+from turnwire.service import BROKER_PATIENCE_S, health_routes, serve_http
 from turnwire.settings import ServiceSettings
 from turnwire.tracing import Tracing
 from turnwire_gateway.api.app import build_app
@@ -16,7 +16,6 @@ from turnwire_gateway.index import Index
 from turnwire_gateway.link import Links
 from turnwire_schemas.config import Config
 
-_BROKER_PATIENCE_S = 30
 _DRAIN_S = 10
 
 
@@ -27,7 +26,7 @@ async def serve(
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         clusters = {
-            client: await enter(Cluster.connect(each, patience_s=_BROKER_PATIENCE_S))
+            client: await enter(Cluster.connect(each, patience_s=BROKER_PATIENCE_S))
             for client, each in credentials.clients.items()
         }
         for client, cluster in clusters.items():

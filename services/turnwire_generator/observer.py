@@ -12,7 +12,8 @@ import msgspec
 from opentelemetry.trace import SpanKind
 
 from turnwire.metrics import series
-from turnwire.tracing import Tracing, child_of, span_id_of
+from turnwire.traceparent import child_of, span_id_of
+from turnwire.tracing import Tracing
 from turnwire_generator import metrics
 from turnwire_generator.conversation import Address, Catalogs, Ticket
 from turnwire_generator.conversation.commands import CallModel, NoteApprovalWait, Publish

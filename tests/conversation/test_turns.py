@@ -97,7 +97,7 @@ def test_a_reply_that_was_cut_off_says_so():
     assert driver.reply("Once upon", finish_reason="length")[-1].truncated
 
 
-@pytest.mark.parametrize("wrong", ["Seven.", '{"n": "7"}', '{"n": NaN}'])
+@pytest.mark.parametrize("wrong", ["Seven.", '{"n": "7"}', '{"n": NaN}', '{"n": 6, "n": 7}'])
 def test_an_answer_that_misses_the_schema_is_asked_for_again_under_constraint(wrong):
     driver = Driver()
     driver.say(response_schema=SCHEMA)

@@ -104,20 +104,29 @@ async def test_a_turn_joins_the_callers_trace(site, web, name):
     [
         (b"{", "not JSON"),
         (b"[]", "not a JSON object"),
-        (b"[" * 100_000, "not JSON"),
-        (b'{"content": "\\ud800"}', "not JSON"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b'{"content": "\\ud800"}', "surrogate"),
+        (b'{"content": "a", "content": "b"}', "'content' is repeated"),
+        (b'{"content": "caf\xe9"}', "not UTF-8"),
         (b'{"content": "a", "context": {"n": 1e999}}', "not finite"),
         (b'{"content": "a", "agnt": "b"}', "Did you mean 'agent'"),
         (b'{"content": "a", "conversation_id": "other"}', "differs"),
         (b'{"content": "a", "type": "erase"}', "type: "),
         (b"", "content: Field required"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 async def test_a_bad_body_gets_400_and_a_reason(web, name, body, complaint):
     async with web.session.post(web.address(at(name, "messages")), data=body) as response:
         assert response.status == 400
         assert complaint in (await response.json())["error"]["message"]
+
+
+async def test_a_body_may_start_with_a_byte_order_mark(site, web, name):
+    site.model.says("Hi.")
+    body = json.dumps(HELLO).encode("utf-8-sig")
+    async with web.session.post(web.address(at(name, "messages")), data=body) as response:
+        assert (await response.json())["content"] == "Hi."
 
 
 async def test_a_body_of_unknown_length_is_refused_before_its_end(web, name):

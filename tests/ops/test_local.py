@@ -13,7 +13,7 @@ from turnwire.errors import SetupError
 from turnwire_ops.local.jars import fetch, kafka_jars
 from turnwire_ops.local.kafka import LocalKafka
 from turnwire_ops.local.logs import LogReader
-from turnwire_ops.provisioning.cluster import Cluster
+from turnwire_ops.provisioning.admin import Admin
 from turnwire_ops.provisioning.reconcile import provision
 from turnwire_ops.terminal import plain
 
@@ -50,7 +50,7 @@ def test_kafka_moves_with_its_data_if_its_port_is_taken(tmp_path: Path) -> None:
         provision(config, first.superuser)
     host, port = first.bootstrap.split(":")
     with socket.create_server((host, int(port))), LocalKafka(tmp_path) as second:
-        assert config.names.state in Cluster(second.superuser).describe(config.namespace).topics
+        assert config.names.state in Admin(second.superuser).describe(config.namespace).topics
 
 
 def test_a_log_shows_its_new_warnings_but_not_half_a_line(tmp_path: Path) -> None:

@@ -11,7 +11,7 @@ from turnwire.errors import SetupError
 from turnwire.settings import KafkaSettings
 from turnwire_ops.local.kafka import LocalKafka
 from turnwire_ops.provisioning import layout
-from turnwire_ops.provisioning.cluster import Cluster, visible_topics
+from turnwire_ops.provisioning.admin import Admin, visible_topics
 from turnwire_ops.provisioning.credentials import Credentials, read_folder
 from turnwire_ops.provisioning.layout import Right
 from turnwire_ops.provisioning.plan import Found, compare
@@ -25,7 +25,7 @@ DAY_MS = 24 * 3600 * 1000
 
 
 @dataclass
-class Admin:
+class Operator:
     kafka: LocalKafka
     project: Path
 
@@ -37,7 +37,7 @@ class Admin:
         return provision(config, self.kafka.superuser, self.folder)
 
     def found(self, config: Config) -> Found:
-        return Cluster(self.kafka.superuser).describe(config.namespace)
+        return Admin(self.kafka.superuser).describe(config.namespace)
 
     def run(self, config: Config, *options: str) -> CompletedProcess[str]:
         write_config(self.project, config)
@@ -45,16 +45,16 @@ class Admin:
         return turnwire("provision", *options, cwd=self.project, env=env)
 
     def grant(self, config: Config, right: Right) -> None:
-        Cluster(self.kafka.superuser).grant([right])
+        Admin(self.kafka.superuser).grant([right])
         wait_until(lambda: right in self.found(config).rights, timeout_s=30, failure="no right")
 
 
 @pytest.fixture
-def admin(kafka: LocalKafka, tmp_path: Path) -> Admin:
-    return Admin(kafka, tmp_path)
+def admin(kafka: LocalKafka, tmp_path: Path) -> Operator:
+    return Operator(kafka, tmp_path)
 
 
-def test_topics_get_their_partitions_and_settings(admin: Admin) -> None:
+def test_topics_get_their_partitions_and_settings(admin: Operator) -> None:
     config = new_config(executors={"library": {"partitions": 3}})
     admin.apply(config)
     topics = {name.partition(".")[2]: t for name, t in admin.found(config).topics.items()}
@@ -85,7 +85,7 @@ def test_three_brokers_give_three_copies_of_which_two_must_be_in_sync() -> None:
     assert {t.settings(plan.replication)["min.insync.replicas"] for t in plan.new_topics} == {"2"}
 
 
-def test_credentials_are_private_and_complete(admin: Admin) -> None:
+def test_credentials_are_private_and_complete(admin: Operator) -> None:
     admin.apply(new_config(gateway={"operators": {"ada": {}}}))
     assert {stat.S_IMODE(file.stat().st_mode) for file in admin.folder.iterdir()} == {0o600}
     names = {
@@ -106,14 +106,14 @@ def test_credentials_are_private_and_complete(admin: Admin) -> None:
     }
 
 
-def test_a_second_run_changes_nothing(admin: Admin) -> None:
+def test_a_second_run_changes_nothing(admin: Operator) -> None:
     config = new_config()
     first = admin.apply(config)
     assert admin.run(config).stdout.startswith("Changes made: 0.")
     assert read_folder(admin.folder) == first
 
 
-def test_a_plan_shows_the_difference_and_changes_nothing(admin: Admin) -> None:
+def test_a_plan_shows_the_difference_and_changes_nothing(admin: Operator) -> None:
     config = new_config(clients={"default": {}, "old": {}})
     admin.apply(config)
     before, ns = (admin.found(config), read_folder(admin.folder)), config.namespace
@@ -128,7 +128,7 @@ def test_a_plan_shows_the_difference_and_changes_nothing(admin: Admin) -> None:
     assert (admin.found(config), read_folder(admin.folder)) == before
 
 
-def test_a_removed_client_loses_its_rights_and_file_but_not_its_data(admin: Admin) -> None:
+def test_a_removed_client_loses_its_rights_and_file_but_not_its_data(admin: Operator) -> None:
     config = new_config(clients={"default": {}, "old": {}})
     old = KafkaSettings.of(admin.apply(config)["client.old"])
     smaller = changed(config, clients={"default": {}})
@@ -139,7 +139,7 @@ def test_a_removed_client_loses_its_rights_and_file_but_not_its_data(admin: Admi
     assert config.names.events("old") in admin.found(config).topics
 
 
-def test_a_renamed_user_takes_the_rights_from_the_old_one(admin: Admin) -> None:
+def test_a_renamed_user_takes_the_rights_from_the_old_one(admin: Operator) -> None:
     config = new_config(kafka={"users": {"generator": "svc-first"}})
     admin.apply(config)
     renamed = changed(config, kafka={"users": {"generator": "svc-second"}})
@@ -147,7 +147,9 @@ def test_a_renamed_user_takes_the_rights_from_the_old_one(admin: Admin) -> None:
     assert admin.found(config).rights == layout.rights(renamed)
 
 
-def test_a_right_added_by_hand_is_kept_only_for_a_user_that_is_no_principal(admin: Admin) -> None:
+def test_a_right_added_by_hand_is_kept_only_for_a_user_that_is_no_principal(
+    admin: Operator,
+) -> None:
     config = new_config()
     admin.apply(config)
     auditor = Right("auditor", "READ", "TOPIC", config.names.events("default"))
@@ -157,7 +159,7 @@ def test_a_right_added_by_hand_is_kept_only_for_a_user_that_is_no_principal(admi
     assert admin.found(config).rights == layout.rights(config) | {auditor}
 
 
-def test_a_namespace_leaves_one_with_a_longer_name_alone(admin: Admin) -> None:
+def test_a_namespace_leaves_one_with_a_longer_name_alone(admin: Operator) -> None:
     config = new_config()
     neighbour = changed(config, namespace=f"{config.namespace}-2")
     provision(neighbour, admin.kafka.superuser)
@@ -165,19 +167,19 @@ def test_a_namespace_leaves_one_with_a_longer_name_alone(admin: Admin) -> None:
     assert admin.found(neighbour).rights == layout.rights(neighbour)
 
 
-def test_a_changed_partition_count_is_refused_with_its_cause(admin: Admin) -> None:
+def test_a_changed_partition_count_is_refused_with_its_cause(admin: Operator) -> None:
     config = new_config()
     admin.apply(config)
     with pytest.raises(SetupError, match=r"has 2 partitions.* asks for 3.* partition number"):
         admin.apply(changed(config, partitions=3))
 
 
-def test_more_copies_than_brokers_are_refused(admin: Admin) -> None:
+def test_more_copies_than_brokers_are_refused(admin: Operator) -> None:
     with pytest.raises(SetupError, match="replication_factor is 3"):
         admin.apply(new_config(kafka={"replication_factor": 3}))
 
 
-def test_rotation_replaces_one_principals_secrets(admin: Admin) -> None:
+def test_rotation_replaces_one_principals_secrets(admin: Operator) -> None:
     config = new_config()
     old = admin.apply(config)
     assert admin.run(config, "--rotate", "client.default").returncode == 0
@@ -188,7 +190,16 @@ def test_rotation_replaces_one_principals_secrets(admin: Admin) -> None:
     assert visible_topics(KafkaSettings.of(old["client.default"]), broker) is None
 
 
-def test_a_password_whose_file_is_elsewhere_keeps_working(admin: Admin) -> None:
+def test_files_that_were_saved_again_on_windows_keep_every_secret(admin: Operator) -> None:
+    config = new_config()
+    issued = admin.apply(config)
+    for holder, variables in issued.items():
+        lines = [f"{name}={value}\r\n" for name, value in reversed(variables.items())]
+        (admin.folder / f"{holder}.env").write_bytes("".join(lines).encode("utf-8-sig"))
+    assert admin.apply(config) == issued
+
+
+def test_a_password_whose_file_is_elsewhere_keeps_working(admin: Operator) -> None:
     config = new_config()
     first = provision(config, admin.kafka.superuser)
     second = Reconciliation(config, admin.kafka.superuser, folder=admin.folder)
@@ -197,7 +208,7 @@ def test_a_password_whose_file_is_elsewhere_keeps_working(admin: Admin) -> None:
     assert visible_topics(KafkaSettings.of(first["generator"]), admin.kafka.bootstrap)
 
 
-def test_a_wrong_admin_password_is_one_line(admin: Admin) -> None:
+def test_a_wrong_admin_password_is_one_line(admin: Operator) -> None:
     write_config(admin.project, new_config())
     env = variables_of(admin.kafka.superuser) | {"TURNWIRE_KAFKA_PASSWORD": "mistyped"}
     run = turnwire("provision", cwd=admin.project, env=env)

@@ -19,7 +19,7 @@ from confluent_kafka.admin import AdminClient
 
 from tests.ops.commands import new_config
 from turnwire_ops.local.kafka import LocalKafka
-from turnwire_ops.provisioning.cluster import Cluster
+from turnwire_ops.provisioning.admin import Admin
 from turnwire_ops.provisioning.credentials import Credentials, Variables
 from turnwire_ops.provisioning.reconcile import provision
 
@@ -105,7 +105,7 @@ def readable(variables: Variables, group: str) -> set[str]:
 
 
 def test_the_table_names_every_topic(kafka: LocalKafka, credentials: Credentials) -> None:
-    assert set(Cluster(kafka.superuser).describe(CONFIG.namespace).topics) == set(TOPICS)
+    assert set(Admin(kafka.superuser).describe(CONFIG.namespace).topics) == set(TOPICS)
 
 
 @pytest.mark.parametrize("principal", CONFIG.principals)

@@ -17,7 +17,7 @@ from tests.ops.model import CENTRAL_HOURS, call
 from turnwire import Client
 from turnwire.settings import KafkaSettings
 from turnwire_ops.local.kafka import SUPERUSER, LocalKafka
-from turnwire_ops.provisioning.cluster import Cluster, visible_topics
+from turnwire_ops.provisioning.admin import Admin, visible_topics
 from turnwire_ops.provisioning.credentials import Variables
 from turnwire_ops.provisioning.reconcile import provision
 from turnwire_ops.waiting import wait_until
@@ -125,7 +125,7 @@ def secure(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SecureKafka]:
         "listener.name.expiring.scram-sha-512.connections.max.reauth.ms": SESSION_MS,
     }
     with LocalKafka(folder, listeners=LISTENERS, properties=properties) as kafka:
-        Cluster(kafka.superuser).set_passwords({SUPERUSER: PASSWORD}, "SCRAM-SHA-512")
+        Admin(kafka.superuser).set_passwords({SUPERUSER: PASSWORD}, "SCRAM-SHA-512")
         secure = SecureKafka(kafka, authority)
         admin = KafkaSettings.of(secure.identity("SCRAM", SUPERUSER))
         wait_until(

@@ -120,6 +120,8 @@ def test_at_a_terminal_chat_streams_once_and_an_interrupt_cancels_the_turn(dev: 
 def test_approve_lists_a_waiting_call_until_it_is_decided(dev: Dev) -> None:
     call_id = waiting_call(dev)
     assert call_id in turnwire("approve", "--list", cwd=dev.project).stdout
+    twice = turnwire("approve", call_id, "--arguments", '{"a": 1, "a": 2}', cwd=dev.project)
+    assert "'a' is repeated" in twice.stderr
     assert turnwire("approve", call_id, "--arguments", "{}", cwd=dev.project).returncode == 1
     decided = turnwire("approve", call_id, "--by", "ada", cwd=dev.project)
     assert (decided.returncode, decided.stdout.endswith("approved by ada\n")) == (0, True)

@@ -5,11 +5,11 @@ import signal
 from collections import Counter
 
 import pytest
-from aiokafka.partitioner import murmur2
 
 from tests.rig.script import follow_plan, plan
 from tests.rig.services import until
 from tests.system.turns import is_terminal, report, stored
+from turnwire.kafka import partition_of
 from turnwire_ops.testing import ScriptedModel
 
 pytestmark = pytest.mark.kafka
@@ -46,7 +46,7 @@ async def test_a_new_replica_interrupts_only_the_model_calls_of_the_partitions_i
             model.gate.set()
             await turns
     asked_twice = [name for name in names if model.asked[name] == 2]
-    assert len({murmur2(name.encode()) % 4 for name in asked_twice}) == 2
+    assert len({partition_of(name, 4) for name in asked_twice}) == 2
     assert (len(asked_twice), "Fencing" in second.log.read_text()) == (moved, False)
 
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from turnwire import kafka
 from turnwire.feed import read_event
 from turnwire.settings import KafkaSettings
+from turnwire.traceparent import trace_id_of
 from turnwire_ops.access import DEFAULT_ACCESS, Access
 from turnwire_ops.talk.view import signature
 from turnwire_ops.terminal import err, line, out
@@ -115,11 +116,12 @@ async def _read(settings: KafkaSettings, conversation_id: str) -> Standing | Non
     async with kafka.Cluster.connect(settings) as cluster:
         partitions = await cluster.partitions(settings.names.events(settings.client))
     key, standing = conversation_id.encode(errors="replace"), None
-    async with kafka.Reader.open(settings, partitions) as reader:
+    home = partitions[kafka.partition_of(key.decode(), len(partitions))]
+    async with kafka.Reader.open(settings, [home]) as reader:
         async for records in reader.catch_up():
             for record in records:
                 if record.key == key and (event := read_event(record)):
-                    trace_id = kafka.header(record, "traceparent")[3:35]
+                    trace_id = trace_id_of(kafka.header(record, "traceparent"))
                     standing = (standing or Standing(event.time)).after(event, trace_id)
     return standing
 

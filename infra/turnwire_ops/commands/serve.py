@@ -10,11 +10,12 @@ from turnwire.config import load_config
 from turnwire.errors import SetupError
 from turnwire.masking import Mask
 from turnwire.service import serve
+from turnwire_ops.state_folder import DEFAULT_CONFIG
 from turnwire_schemas.base import explain, unknown
 from turnwire_schemas.config import McpConfig
 
 
-def generator(*, config: Path = Path("turnwire.yaml")) -> None:
+def generator(*, config: Path = DEFAULT_CONFIG) -> None:
     """Run one generator, with the `generator` principal's credentials in the environment.
 
     Args:
@@ -30,7 +31,7 @@ def executor(
     *,
     module: str | None = None,
     mcp: str | None = None,
-    config: Path = Path("turnwire.yaml"),
+    config: Path = DEFAULT_CONFIG,
 ) -> None:
     """Run one executor, with its principal's credentials and its secrets in the environment.
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from turnwire.errors import SetupError
 from turnwire.settings import KafkaSettings
-from turnwire_ops.doctor.finding import Finding
+from turnwire_ops.doctor.finding import Finding, some
 from turnwire_ops.provisioning import layout
-from turnwire_ops.provisioning.cluster import Cluster
+from turnwire_ops.provisioning.admin import Admin
 from turnwire_ops.provisioning.plan import partitions_problem
 from turnwire_schemas.config import Config
 from turnwire_schemas.names import GENERATOR
@@ -25,15 +25,15 @@ class Login:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
-        self.cluster = Cluster(settings)
+        self.admin = Admin(settings)
         self.partitions = {
             name: len(topic.partitions)
-            for name, topic in self.cluster.metadata().topics.items()
+            for name, topic in self.admin.metadata().topics.items()
             if name.startswith(f"{settings.namespace}.")
         }
         self.rights = {
             (operation, topic)
-            for topic, operations in self.cluster.own_operations(self.partitions).items()
+            for topic, operations in self.admin.own_operations(self.partitions).items()
             for operation in operations
         }
 
@@ -75,7 +75,7 @@ def check_topics(logins: dict[str, Login], config: Config) -> Iterator[Finding]:
     ]
     if (generator := logins.get(GENERATOR)) and (state := config.names.state) in counts:
         try:
-            policy = generator.cluster.topic_settings([state])[state]["cleanup.policy"]
+            policy = generator.admin.topic_settings([state])[state]["cleanup.policy"]
         except SetupError as error:
             problems.append(f"{error} {_PROVISION}")
         else:
@@ -93,5 +93,4 @@ def _expected(config: Config, principal: str) -> set[tuple[str, str]]:
 
 def _in_words(rights: set[tuple[str, str]]) -> str:
     words = [f"{operation.lower().replace('_', ' ')} {topic}" for operation, topic in rights]
-    more = f" and {len(words) - 8} more" if len(words) > 8 else ""
-    return ", ".join(sorted(words)[:8]) + more
+    return some(sorted(words))

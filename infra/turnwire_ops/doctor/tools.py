@@ -1,21 +1,20 @@
 """Checks that executors have announced their tools, and that agents name tools that exist."""
 
-from collections import Counter
-from collections.abc import AsyncIterator, Iterator
-from fnmatch import fnmatchcase
+from collections.abc import AsyncIterator
 
 from pydantic import ValidationError
 
+from turnwire_generator.conversation import Catalogs, UnusableToolsError
 from turnwire_ops.doctor.broker import Login
-from turnwire_ops.doctor.finding import Finding
+from turnwire_ops.doctor.finding import Finding, some
 from turnwire_ops.records import read_topic
-from turnwire_schemas.base import explain, unknown
+from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Catalog
-from turnwire_schemas.config import AgentConfig, Config
+from turnwire_schemas.config import Config
 
 
 async def check_tools(logins: list[Login], config: Config) -> AsyncIterator[Finding]:
-    tools: dict[str, list[str]] = {}
+    catalogs = Catalogs(config)
     for executor in config.executors:
         topic, subject = config.names.catalog(executor), f"executor {executor}"
         reader = next((login for login in logins if ("READ", topic) in login.rights), None)
@@ -32,40 +31,19 @@ async def check_tools(logins: list[Login], config: Config) -> AsyncIterator[Find
         except ValidationError as error:
             yield Finding("failed", subject, f"Its catalog is unreadable: {explain(error)}")
             continue
-        tools[executor] = [tool.name for tool in catalog.tools]
-        yield Finding("ok", subject, f"announced {_some(tools[executor])}")
+        catalogs.add(executor, catalog)
+        names = [tool.name for tool in catalog.tools]
+        yield Finding("ok", subject, f"announced {some(names) or 'no tools'}")
 
-    for name, agent in config.agents.items():
-        if tools.keys() >= set(agent.executors):
-            for finding in _check_agent(f"agent {name}", agent, tools):
-                yield finding
-
-
-def _check_agent(
-    subject: str, agent: AgentConfig, tools: dict[str, list[str]]
-) -> Iterator[Finding]:
-    offered = [f"{executor}.{tool}" for executor in agent.executors for tool in tools[executor]]
-    patterns = [*agent.tools, *agent.require_approval, *(p.rpartition(".")[0] for p in agent.pin)]
-    problems = [
-        unknown("tool", pattern, offered)
-        for pattern in patterns
-        if not any(fnmatchcase(tool, pattern) for tool in offered)
-    ]
-    allowed = Counter(
-        tool.partition(".")[2]
-        for tool in offered
-        if any(fnmatchcase(tool, pattern) for pattern in agent.tools)
-    )
-    problems += [
-        f"Two of its executors have a tool called {name!r}. Allow only one in `tools`."
-        for name, count in allowed.items()
-        if count > 1
-    ]
-    yield from (Finding("failed", subject, problem) for problem in problems)
-    if not problems:
-        yield Finding("ok", subject, f"may use {_some(list(allowed))}")
+    for agent in config.agents:
+        if not catalogs.silent(agent):
+            yield _check_agent(agent, catalogs)
 
 
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-    return ", ".join(names[:8]) + more or "no tools"
+def _check_agent(agent: str, catalogs: Catalogs) -> Finding:
+    """Put its tools together as a generator would."""
+    try:
+        toolset = catalogs.toolset(agent, catalogs.latest(agent), None)
+    except UnusableToolsError as unusable:
+        return Finding("failed", f"agent {agent}", str(unusable))
+    return Finding("ok", f"agent {agent}", f"may use {some(list(toolset.tools)) or 'no tools'}")

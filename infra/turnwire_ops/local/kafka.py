@@ -23,7 +23,7 @@ from turnwire_ops.files import write_private
 from turnwire_ops.local.jars import fetch, kafka_jars
 from turnwire_ops.local.ports import LOOPBACK, free_port, is_listening
 from turnwire_ops.local.process import Process
-from turnwire_ops.provisioning.cluster import visible_topics
+from turnwire_ops.provisioning.admin import visible_topics
 from turnwire_ops.waiting import wait_until
 from turnwire_schemas.limits import MAX_RECORD_BYTES
 

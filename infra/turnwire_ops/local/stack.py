@@ -17,7 +17,7 @@ from turnwire_ops.local.kafka import LocalKafka
 from turnwire_ops.local.models import LocalModel
 from turnwire_ops.local.services import GATEWAY, Replica, services
 from turnwire_ops.local.supervisor import Supervisor
-from turnwire_ops.provisioning.cluster import Cluster
+from turnwire_ops.provisioning.admin import Admin
 from turnwire_ops.provisioning.credentials import Credentials, holds_password, read_folder
 from turnwire_ops.provisioning.reconcile import Reconciliation
 from turnwire_ops.state_folder import StateFolder
@@ -75,7 +75,7 @@ class Stack:
         self.kafka = running.enter_context(LocalKafka(folder.kafka, logs=folder.logs))
         self.credentials = self._provision()
         # Otherwise each service would greet a new user with an error that means nothing.
-        is_up = Cluster(self.kafka.superuser).coordinates_groups
+        is_up = Admin(self.kafka.superuser).coordinates_groups
         wait_until(is_up, timeout_s=60, failure="Kafka's group coordinator did not start.")
         self.replicas = [
             Replica(

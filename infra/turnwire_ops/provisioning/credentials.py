@@ -5,9 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
-from dotenv import dotenv_values
-
-from turnwire.settings import KafkaSettings
+from turnwire.settings import KafkaSettings, read_env_file
 from turnwire_ops.files import write_private
 from turnwire_schemas.config import Config
 
@@ -72,10 +70,7 @@ def issue(
 
 
 def read_folder(folder: Path) -> Credentials:
-    return {
-        file.stem: {k: v for k, v in dotenv_values(file, interpolate=False).items() if v}
-        for file in sorted(folder.glob("*.env"))
-    }
+    return {file.stem: read_env_file(file) for file in sorted(folder.glob("*.env"))}
 
 
 def write_folder(folder: Path, credentials: Credentials) -> None:

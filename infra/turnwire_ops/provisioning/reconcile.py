@@ -7,7 +7,7 @@ from pathlib import Path
 from turnwire.errors import SetupError
 from turnwire.settings import KafkaSettings
 from turnwire_ops.provisioning import credentials, layout
-from turnwire_ops.provisioning.cluster import Cluster, visible_topics
+from turnwire_ops.provisioning.admin import Admin, visible_topics
 from turnwire_ops.provisioning.credentials import API_KEY, PASSWORD, Credentials, Passwords, Scram
 from turnwire_ops.provisioning.plan import compare
 from turnwire_ops.waiting import wait_until
@@ -47,8 +47,8 @@ class Reconciliation:
         self._config = config
         self._folder = folder
         self._scram = _scram(admin, passwords)
-        self._cluster = Cluster(admin)
-        self._found = self._cluster.describe(config.namespace)
+        self._admin = Admin(admin)
+        self._found = self._admin.describe(config.namespace)
         self.plan = compare(config, self._found)
 
         known = credentials.read_folder(folder) if folder else {}
@@ -64,7 +64,7 @@ class Reconciliation:
             for holder in holders
         }
         if self._scram:
-            self._plan_passwords(self._cluster.users_with_password(self._scram), known, rotate)
+            self._plan_passwords(self._admin.users_with_password(self._scram), known, rotate)
         self.plan.new_api_keys = [
             holder
             for holder, variables in self._credentials.items()
@@ -72,18 +72,18 @@ class Reconciliation:
         ]
 
     def apply(self) -> Credentials:
-        config, cluster, plan = self._config, self._cluster, self.plan
-        cluster.create_topics(plan.new_topics, plan.replication)
-        cluster.change_settings(plan.new_settings)
+        config, admin, plan = self._config, self._admin, self.plan
+        admin.create_topics(plan.new_topics, plan.replication)
+        admin.change_settings(plan.new_settings)
         # The files come first, so that Kafka never holds a password that nobody knows.
         if self._folder:
             credentials.write_folder(self._folder, self._credentials)
             credentials.remove_others(self._folder, config.namespace, credentials.holders(config))
         if self._scram:
             passwords = {config.user(p): self._credentials[p][PASSWORD] for p in plan.new_passwords}
-            cluster.set_passwords(passwords, self._scram)
-        cluster.grant(plan.grants)
-        cluster.revoke(plan.revocations)
+            admin.set_passwords(passwords, self._scram)
+        admin.grant(plan.grants)
+        admin.revoke(plan.revocations)
 
         # Brokers learn of a change a moment after it is acknowledged, and a producer that starts
         # in between fails for good.
@@ -109,7 +109,7 @@ class Reconciliation:
                 )
 
     def _has_settled(self) -> bool:
-        found = self._cluster.describe(self._config.namespace)
+        found = self._admin.describe(self._config.namespace)
         return not any(compare(self._config, found).changes())
 
     def _wait_for_login(self, principal: str) -> None:

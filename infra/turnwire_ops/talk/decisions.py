@@ -1,6 +1,5 @@
 """Asks a person to approve, edit or reject a call."""
 
-import json
 import sys
 
 from turnwire.errors import SetupError
@@ -10,6 +9,7 @@ from turnwire_schemas.base import JsonObject
 from turnwire_schemas.events import ApprovalRequested
 from turnwire_schemas.limits import json_problem
 from turnwire_schemas.requests import Approval
+from turnwire_schemas.strict_json import read_object
 
 
 async def ask(call: ApprovalRequested, *, by: str) -> Approval | None:
@@ -30,11 +30,9 @@ async def ask(call: ApprovalRequested, *, by: str) -> Approval | None:
 
 def json_object(text: str, *, what: str) -> JsonObject:
     try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise SetupError(f"{what} must be a JSON object: {error}") from None
-    if not isinstance(value, dict):
-        raise SetupError(f"{what} must be a JSON object.")
+        value = read_object(text)
+    except ValueError as error:
+        raise SetupError(f"{what} must be a JSON object, but {error}.") from None
     if problem := json_problem(value):
         raise SetupError(f"{what} cannot be sent: {problem}.")
     return value

@@ -7,14 +7,14 @@ from typing import Any
 
 from fastapi import Request, Response
 from pydantic import BaseModel
-from pydantic_core import from_json
 
 from turnwire_gateway.errors import RefusalError
 from turnwire_schemas.base import JsonObject, Record
 from turnwire_schemas.limits import MAX_REQUEST_BYTES, json_problem
+from turnwire_schemas.strict_json import read_fields
 
 
-async def read_object(request: Request) -> JsonObject:
+async def read_body(request: Request) -> JsonObject:
     """An empty body counts as an empty object, and a null as a field that was left out."""
     too_large = RefusalError("too_large", f"A body may have {MAX_REQUEST_BYTES} bytes at most.")
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
@@ -25,14 +25,12 @@ async def read_object(request: Request) -> JsonObject:
         if len(body) > MAX_REQUEST_BYTES:
             raise too_large
     try:
-        fields = from_json(body or b"{}", allow_inf_nan=False)
+        fields = read_fields(body or b"{}")
     except ValueError as error:
-        raise RefusalError("unreadable", f"The body is not JSON: {error}.") from None
-    if not isinstance(fields, dict):
-        raise RefusalError("unreadable", "The body is not a JSON object.")
+        raise RefusalError("unreadable", f"The body is unreadable: {error}.") from None
     if problem := json_problem(fields):
         raise RefusalError("invalid_request", f"The body cannot be stored: {problem}.")
-    return {name: value for name, value in fields.items() if value is not None}
+    return fields
 
 
 def answer(record: Record, status: int = 200) -> Response:

@@ -10,7 +10,7 @@ from prometheus_client import Counter, Histogram
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from turnwire.metrics import SECONDS
+from turnwire.metrics import SECONDS, series
 
 _REQUESTS = Counter("turnwire_http_requests", "HTTP requests answered.", ["route", "status"])
 _SECONDS = Histogram(
@@ -56,8 +56,8 @@ class Observed:
             if message["type"] == "http.response.start":
                 # Only templates become labels: a path holds whatever its sender wrote.
                 route, status = getattr(scope.get("route"), "path_format", ""), message["status"]
-                _REQUESTS.labels(route or "other", status).inc()
-                _SECONDS.labels(route or "other").observe(time.perf_counter() - began)
+                series(_REQUESTS, route or "other", str(status)).inc()
+                series(_SECONDS, route or "other").observe(time.perf_counter() - began)
                 if span and span.is_recording():
                     _describe(span, route, status)
 

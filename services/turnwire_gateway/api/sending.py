@@ -1,15 +1,15 @@
 """The routes that publish a request, one for each type."""
 
-import os
 from contextlib import aclosing
 from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
+from turnwire.client import new_id
 from turnwire.errors import TurnError
 from turnwire_gateway import sse
 from turnwire_gateway.api.access import Access, Authenticated
-from turnwire_gateway.api.bodies import answer, read_object, takes
+from turnwire_gateway.api.bodies import answer, read_body, takes
 from turnwire_gateway.errors import RefusalError, status_of
 from turnwire_gateway.link import Link, answer_within
 from turnwire_schemas.base import Record, unknown
@@ -130,13 +130,13 @@ async def erase_a_conversation(
 
 
 async def _read(kind: type[R], request: Request, access: Access, conversation_id: str) -> R:
-    fields = await read_object(request)
+    fields = await read_body(request)
     for name in fields.keys() - kind.model_fields.keys():
         raise RefusalError("invalid_request", unknown("field", name, kind.model_fields))
     if fields.setdefault("conversation_id", conversation_id) != conversation_id:
         raise RefusalError("invalid_request", "conversation_id: it differs from the path's.")
     if kind is not Cancel:  # There, it names the turn to cancel.
-        fields.setdefault("request_id", os.urandom(12).hex())
+        fields.setdefault("request_id", new_id())
     record = kind.model_validate(fields)
     access.permit(record)
     return record

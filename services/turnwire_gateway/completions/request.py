@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from turnwire.client import new_id
 from turnwire_schemas.base import JsonObject, Record
 from turnwire_schemas.requests import Id, Message, PastCall
 
@@ -94,6 +95,7 @@ class CompletionRequest(Record):
         instructions = [m.text for m in self.messages if m.role in _INSTRUCTING and m.text]
         return Message(
             conversation_id=conversation_id,
+            request_id=new_id(),
             agent=self.model,
             content=last.text,
             instructions="\n\n".join(instructions) or None,

@@ -1,19 +1,18 @@
 """Runs each completion as the only turn of a fresh conversation."""
 
 import asyncio
-import os
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from fastapi import APIRouter, Request, Response
 from starlette.requests import ClientDisconnect
 
+from turnwire.client import Items, new_id
 from turnwire.errors import TurnError
-from turnwire.streaming import TokensDiscarded
 from turnwire_gateway import sse
 from turnwire_gateway.api.access import Access, Authenticated
-from turnwire_gateway.api.bodies import answer, read_object, takes
+from turnwire_gateway.api.bodies import answer, read_body, takes
 from turnwire_gateway.completions import answers
 from turnwire_gateway.completions.answers import Chunk, ChunkChoice, Completion, Model, Models
 from turnwire_gateway.completions.request import CompletionRequest
@@ -23,9 +22,7 @@ from turnwire_gateway.link import Link
 from turnwire_schemas.base import unknown
 from turnwire_schemas.events import (
     ApprovalRequested,
-    Event,
     Terminal,
-    Token,
     ToolCalled,
     TurnCancelled,
     TurnCompleted,
@@ -45,9 +42,9 @@ async def complete_a_chat(request: Request, access: Authenticated) -> Response:
     A call that needs approval is rejected. Hanging up cancels the turn.
     """
     access.require_client()
-    body = CompletionRequest.model_validate(await read_object(request))
+    body = CompletionRequest.model_validate(await read_body(request))
     _require_agent(access, body.model)
-    message, link = body.message(f"chatcmpl-{os.urandom(12).hex()}"), await access.link()
+    message, link = body.message(f"chatcmpl-{new_id()}"), await access.link()
     if body.stream:
         return sse.response(sse.relay(_chunks(link, message, body)))
     async with _while_connected(request):
@@ -114,9 +111,7 @@ async def _chunks(link: Link, message: Message, body: CompletionRequest) -> sse.
     yield sse.frame(b"[DONE]")
 
 
-async def _turn(
-    link: Link, message: Message, *, tokens: bool
-) -> AsyncGenerator[Event | Token | TokensDiscarded, None]:
+async def _turn(link: Link, message: Message, *, tokens: bool) -> Items:
     """Yield a turn's items up to its `TurnCompleted`, and cancel it if it is left before that."""
     conversation_id, has_ended = message.conversation_id, False
     try:

@@ -12,6 +12,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import structlog
 
+from turnwire.caches import PRAGMAS
 from turnwire.errors import SetupError
 
 log = structlog.get_logger()
@@ -19,11 +20,7 @@ log = structlog.get_logger()
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_PRAGMAS = """
-PRAGMA locking_mode = EXCLUSIVE;
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
-PRAGMA secure_delete = ON;
+_PRAGMAS = f"""{PRAGMAS}
 PRAGMA cache_size = -16384;
 PRAGMA wal_autocheckpoint = 4096;
 """

@@ -11,6 +11,7 @@ import structlog
 from pydantic import BaseModel, ValidationError
 
 from turnwire.kafka import KafkaRecord, header
+from turnwire.traceparent import trace_id_of
 from turnwire_schemas.base import explain
 
 log = structlog.get_logger()
@@ -161,7 +162,7 @@ class _Batch:
                 c.state = "completed"
             case ending if ending in _ENDINGS and c.open_turn in (None, traceparent):
                 c.state, c.open_turn = _ENDINGS[ending], None
-        self._events.append((self._event_id, c.id, c.seq, c.updated, traceparent[3:35]))
+        self._events.append((self._event_id, c.id, c.seq, c.updated, trace_id_of(traceparent)))
         self._bodies.append((self._event_id, preview.encode(), record.value))
 
     def _open_call(self, c: _Conversation, facts: _Facts) -> None:

@@ -2,7 +2,16 @@
 
 from turnwire_generator.conversation.rules import decide
 from turnwire_generator.conversation.state import Address, Conversation, Ticket
-from turnwire_generator.conversation.toolset import Catalogs
+from turnwire_generator.conversation.toolset import Catalogs, UnusableToolsError
 from turnwire_generator.conversation.transition import Seen, World
 
-__all__ = ["Address", "Catalogs", "Conversation", "Seen", "Ticket", "World", "decide"]
+__all__ = [
+    "Address",
+    "Catalogs",
+    "Conversation",
+    "Seen",
+    "Ticket",
+    "UnusableToolsError",
+    "World",
+    "decide",
+]

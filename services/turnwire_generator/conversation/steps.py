@@ -15,6 +15,7 @@ from turnwire_generator.prompt import Answer, AssistantMessage, Correction, Prom
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.events import ErrorCode, StepFinished, TurnCompleted, Usage
 from turnwire_schemas.limits import json_problem
+from turnwire_schemas.strict_json import read_value
 from turnwire_schemas.validation import Validator
 
 _MAX_CORRECTIONS = 2
@@ -93,9 +94,9 @@ def _judge(turn: Turn, answer: Answer) -> tuple[Any, str | None]:
         return None, None
     fenced = _CODE_FENCE.fullmatch(answer.content.strip())
     try:
-        output = json.loads(fenced[1] if fenced else answer.content)
-    except (ValueError, RecursionError) as error:
-        return None, f"The reply is not JSON: {error}."
+        output = read_value(fenced[1] if fenced else answer.content)
+    except ValueError as error:
+        return None, f"The reply is unreadable: {error}."
     problem = json_problem(output) or Validator(turn.response_schema).problem(output)
     return output, problem and f"The reply does not fit the JSON Schema: {problem}."
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from turnwire_generator.dialects.call_lists import read_call_list
 from turnwire_generator.dialects.literals import Cursor, ParseError
 from turnwire_generator.dialects.markers import prompt_json
-from turnwire_generator.dialects.signatures import check_call_count
 from turnwire_generator.prompt import ToolCall
 from turnwire_schemas.base import JsonObject
 
@@ -24,16 +24,7 @@ def write_json_calls(calls: Sequence[ToolCall]) -> str:
 def read_json_calls(cursor: Cursor) -> list[ToolCall]:
     """Read a list of calls, or calls that follow one another with no list around them."""
     cursor.pythonic = False
-    calls: list[ToolCall] = []
-    if cursor.take("["):
-        for _ in cursor.items("]"):
-            calls.append(_read_call(cursor))
-            check_call_count(len(calls))
-        return calls
-    while not calls or cursor.take(",") or cursor.peek() == "{":
-        calls.append(_read_call(cursor))
-        check_call_count(len(calls))
-    return calls
+    return read_call_list(cursor, lambda: _read_call(cursor), opener="{")
 
 
 def read_arguments(given: Any) -> JsonObject:

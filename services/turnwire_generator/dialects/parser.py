@@ -15,9 +15,10 @@ from functools import cache
 from typing import NamedTuple
 
 from turnwire_generator.dialects import bare_lists
+from turnwire_generator.dialects.call_lists import TooLongError, check_call_count
 from turnwire_generator.dialects.dialect import Dialect
 from turnwire_generator.dialects.literals import Cursor, CutOffError, ParseError
-from turnwire_generator.dialects.signatures import check_call_count, find_tool
+from turnwire_generator.dialects.signatures import find_tool
 from turnwire_generator.prompt import ToolCall, ToolOffer
 from turnwire_schemas.limits import MAX_REPLY_CHARS, json_problem
 
@@ -108,7 +109,7 @@ class ReplyParser:
         """Take the next piece of the reply, and return what is now known to be content."""
         self._length += len(piece)
         if self._length > MAX_REPLY_CHARS:
-            raise ParseError(f"The reply is longer than {MAX_REPLY_CHARS} characters.")
+            raise TooLongError
         if self._keeps_text():
             self._kept.append(piece)
             return ""

@@ -4,14 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from turnwire_generator.dialects.call_lists import read_call_list
 from turnwire_generator.dialects.literals import Cursor, ParseError, put_once
 from turnwire_generator.dialects.markers import defuse, defuse_quoted, prompt_json
-from turnwire_generator.dialects.signatures import (
-    check_call_count,
-    declared_name,
-    find_tool,
-    parameters_of,
-)
+from turnwire_generator.dialects.signatures import declared_name, find_tool, parameters_of
 from turnwire_generator.prompt import ToolCall, ToolOffer
 from turnwire_schemas.base import JsonObject, unknown
 
@@ -29,16 +25,7 @@ def write_pythonic_calls(calls: Sequence[ToolCall]) -> str:
 def read_pythonic_calls(cursor: Cursor, tools: Sequence[ToolOffer]) -> list[ToolCall]:
     """Read a list of calls, with or without its brackets."""
     cursor.pythonic = True
-    calls: list[ToolCall] = []
-    if cursor.take("["):
-        for _ in cursor.items("]"):
-            calls.append(_read_call(cursor, tools))
-            check_call_count(len(calls))
-        return calls
-    while not calls or cursor.take(","):
-        calls.append(_read_call(cursor, tools))
-        check_call_count(len(calls))
-    return calls
+    return read_call_list(cursor, lambda: _read_call(cursor, tools))
 
 
 def _write_call(call: ToolCall) -> str:

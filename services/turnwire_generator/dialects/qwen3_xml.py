@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from turnwire_generator.dialects.call_lists import check_call_count
 from turnwire_generator.dialects.dialect import Dialect, assistant_turn, flat_tool
 from turnwire_generator.dialects.literals import Cursor, CutOffError, ParseError, put_once
 from turnwire_generator.dialects.markers import defuse, prompt_json
 from turnwire_generator.dialects.signatures import (
     allowed_types,
-    check_call_count,
     find_tool,
     json_type,
     parameters_of,

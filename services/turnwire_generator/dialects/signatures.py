@@ -3,10 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from turnwire_generator.dialects.literals import ParseError
 from turnwire_generator.prompt import ToolOffer
 from turnwire_schemas.base import JsonObject
-from turnwire_schemas.limits import MAX_CALLS_PER_STEP
 
 _JSON_TYPES = {
     str: "string",
@@ -66,11 +64,6 @@ def allowed_types(schema: Any, root: JsonObject) -> set[str]:
             followed.add(reference)
             pending.append(_resolve(reference, root))
     return types | {"integer"} if "number" in types else types
-
-
-def check_call_count(count: int) -> None:
-    if count > MAX_CALLS_PER_STEP:
-        raise ParseError(f"The reply holds more than {MAX_CALLS_PER_STEP} tool calls.")
 
 
 def _listed(value: Any) -> list[Any]:

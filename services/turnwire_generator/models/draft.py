@@ -3,11 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from turnwire_generator.dialects import Dialect, ParseError, Reply, ReplyParser, read_arguments
+from turnwire_generator.dialects import (
+    Dialect,
+    ParseError,
+    Reply,
+    ReplyParser,
+    TooLongError,
+    check_call_count,
+    read_arguments,
+)
 from turnwire_generator.models.api import CallPart, Delta
 from turnwire_generator.models.errors import unavailable
 from turnwire_generator.prompt import Answer, Prompt, Tokens, ToolCall
-from turnwire_schemas.limits import MAX_CALLS_PER_STEP, MAX_REPLY_CHARS
+from turnwire_schemas.limits import MAX_REPLY_CHARS
 
 _ABORTED = ("abort", "error")
 _CUT_OFF = "The reply reached the token limit before it was complete. Write a shorter one."
@@ -63,7 +71,7 @@ class Draft:
         for part in delta.calls:
             self._add_call(part)
         if self._length > MAX_REPLY_CHARS:
-            raise ParseError(f"The reply is longer than {MAX_REPLY_CHARS} characters.")
+            raise TooLongError
         if delta.reasoning and self._presumed_reasoning and not self._text:
             self._presumed_reasoning = False  # The server takes the reasoning out itself.
             self._parser = self._new_parser(in_reasoning=False)
@@ -115,8 +123,7 @@ class Draft:
         if call is None or call.is_followed_by(part):
             call = self._calls_by_index[part.index] = _ServerCall(part.id)
             self._calls.append(call)
-            if len(self._calls) > MAX_CALLS_PER_STEP:
-                raise ParseError(f"The reply holds more than {MAX_CALLS_PER_STEP} tool calls.")
+            check_call_count(len(self._calls))
         call.name = part.name or call.name
         call.fragments.append(part.arguments)
         self._length += len(part.name) + len(part.arguments)

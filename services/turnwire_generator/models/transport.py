@@ -11,12 +11,12 @@ import aiohttp
 from yarl import URL
 
 from turnwire.errors import SetupError
-from turnwire_generator.dialects import ParseError
+from turnwire_generator.dialects import TooLongError
 from turnwire_generator.models.api import Api, Delta
 from turnwire_generator.models.errors import ModelError, refusal, unavailable
 from turnwire_schemas.config import ModelConfig
 from turnwire_schemas.events import ErrorCode
-from turnwire_schemas.limits import MAX_RECORD_BYTES, MAX_REPLY_CHARS
+from turnwire_schemas.limits import MAX_RECORD_BYTES
 
 _CONNECT_TIMEOUT_S = 10
 _KEEP_ALIVE_S = 4
@@ -151,7 +151,7 @@ async def _read_stream(
 
 def _check_size(data: bytes | bytearray) -> None:
     if len(data) > MAX_RECORD_BYTES:
-        raise ParseError(f"The reply is longer than {MAX_REPLY_CHARS} characters.")
+        raise TooLongError
 
 
 def _parse(url: str) -> URL:

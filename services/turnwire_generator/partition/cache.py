@@ -11,11 +11,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-_SCHEMA = """
-PRAGMA locking_mode = EXCLUSIVE;
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
-PRAGMA secure_delete = ON;
+from turnwire.caches import PRAGMAS
+
+_SCHEMA = f"""{PRAGMAS}
 PRAGMA cache_size = -4000;
 PRAGMA wal_autocheckpoint = 8000;
 CREATE TABLE IF NOT EXISTS state (

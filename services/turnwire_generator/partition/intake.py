@@ -1,10 +1,8 @@
 """Turns whatever a backend published into an input for a conversation, or says why it cannot."""
 
 import hashlib
-import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import structlog
 from opentelemetry import trace
@@ -20,6 +18,7 @@ from turnwire_schemas.config import Config
 from turnwire_schemas.events import Error, ErrorCode
 from turnwire_schemas.limits import MAX_RECORD_BYTES, MAX_REQUEST_BYTES, json_problem
 from turnwire_schemas.requests import REQUEST_TYPES, Id, Message, Request
+from turnwire_schemas.strict_json import read_fields
 
 log = structlog.get_logger()
 
@@ -89,35 +88,12 @@ class Intake:
         return f"00-{trace_id}-{digest[32:]}-0{is_sampled:d}", parent_id
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
-    result = dict(pairs)
-    if len(result) < len(pairs):
-        last = {key: number for number, (key, _) in enumerate(pairs)}
-        repeated = next(key for number, (key, _) in enumerate(pairs) if last[key] != number)
-        raise ValueError(f"the key {repeated[:50]!r} is repeated")
-    return result
-
-
-_decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
-
-
 def _decode(value: bytes | None) -> JsonObject:
     if not value:
         raise ValueError("it has no value")
     if len(value) > MAX_RECORD_BYTES:
         raise ValueError(f"it has {len(value)} bytes, and the limit is {MAX_REQUEST_BYTES}")
-    try:
-        fields = _decoder.decode(value.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"it is not UTF-8, at byte {error.start}") from None
-    except json.JSONDecodeError as error:
-        raise ValueError(f"it is not JSON: {error}") from None
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    if not isinstance(fields, dict):
-        raise ValueError("it is not a JSON object")
-    # Many serialisers write null for every field that is not set.
-    return {name: field for name, field in fields.items() if field is not None}
+    return read_fields(value)
 
 
 def _validate(fields: JsonObject, size: int) -> Request | Refusal:

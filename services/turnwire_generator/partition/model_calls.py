@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from turnwire.tracing import child_of
+from turnwire.traceparent import child_of
 from turnwire_generator.conversation import Address
 from turnwire_generator.conversation.commands import AbortModel, AskModel, CallModel
 from turnwire_generator.conversation.inputs import (

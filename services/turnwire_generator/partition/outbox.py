@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import NamedTuple
 
-from turnwire.tracing import span_id_of
+from turnwire.traceparent import span_id_of
 from turnwire_generator.conversation import Address
 from turnwire_generator.conversation.commands import Dispatch, Publish
 from turnwire_generator.conversation.inputs import RequestArrived
@@ -13,6 +13,7 @@ from turnwire_generator.partition import formats
 from turnwire_schemas.config import Config
 from turnwire_schemas.dead_letters import DeadLetter, Origin
 from turnwire_schemas.limits import MAX_RECORD_BYTES
+from turnwire_schemas.names import Names
 
 _UNHURRIED = frozenset({"turn.started", "step.finished", "tool.finished"})
 """The events that no one waits for, which are held for the next commit."""
@@ -74,21 +75,22 @@ class Outbox:
         key, value = formats.conversation_key(address), formats.encode_arrival(address, arrival)
         return Outgoing(self._names.forwarded, owner, key, value, formats.HEADERS)
 
-    def dead_letter(
-        self,
-        origin: tuple[str, int, int | None],
-        key: bytes | None,
-        value: bytes | None,
-        cause: str,
-    ) -> Outgoing:
-        topic, partition, offset = origin
-        room = self.limit.bytes // 2  # Base64 makes it a third larger.
-        letter = DeadLetter(
-            time=datetime.now(UTC),
-            cause=cause,
-            origin=Origin(topic=topic, partition=partition, offset=offset),
-            key=key and key[:4096],
-            value=(value or b"")[:room],
-            truncated=value is None or len(value) > room,
-        )
-        return Outgoing(self._names.dead_letters, 0, None, letter.encode(), [])
+
+def dead_letter(
+    names: Names,
+    limit: RecordLimit,
+    origin: tuple[str, int, int | None],
+    key_and_value: tuple[bytes | None, bytes | None],
+    cause: str,
+) -> Outgoing:
+    (topic, partition, offset), (key, value) = origin, key_and_value
+    room = limit.bytes // 2  # Base64 makes it a third larger.
+    letter = DeadLetter(
+        time=datetime.now(UTC),
+        cause=cause,
+        origin=Origin(topic=topic, partition=partition, offset=offset),
+        key=key and key[:4096],
+        value=(value or b"")[:room],
+        truncated=value is None or len(value) > room,
+    )
+    return Outgoing(names.dead_letters, 0, None, letter.encode(), [])

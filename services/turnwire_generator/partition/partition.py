@@ -13,7 +13,6 @@ from typing import NoReturn
 
 import structlog
 from aiokafka import TopicPartition
-from aiokafka.partitioner import murmur2
 from pydantic import ValidationError
 
 from turnwire import kafka
@@ -27,7 +26,7 @@ from turnwire_generator.partition import formats
 from turnwire_generator.partition.conversations import Conversations
 from turnwire_generator.partition.intake import Unreadable
 from turnwire_generator.partition.journal import Journal
-from turnwire_generator.partition.outbox import Outbox
+from turnwire_generator.partition.outbox import Outbox, dead_letter
 from turnwire_generator.partition.restore import open_cache
 from turnwire_generator.partition.shared import Shared
 from turnwire_generator.partition.takeover import take_over
@@ -123,9 +122,8 @@ class Partition:
             self._bury(_origin(record), reading.error.message, record)
             return
         address, arrival = reading
-        # The Java client's partitioner, so that most requests arrive where they belong.
-        hashed = murmur2(address.conversation_id.encode()) & 0x7FFFFFFF
-        if (owner := hashed % self._shared.config.partitions) == self.number:
+        owner = kafka.partition_of(address.conversation_id, self._shared.config.partitions)
+        if owner == self.number:
             self._deliver(address, arrival)
             return
         forwarded = self.journal.outbox.forward(owner, address, arrival)
@@ -166,7 +164,8 @@ class Partition:
         log.warning("A record went to the dead letters", cause=cause, origin=origin)
         metrics.DEAD_LETTERS.inc()
         key, value = (record.key, record.value or b"") if record else (None, None)
-        self.journal.add(self.journal.outbox.dead_letter(origin, key, value, cause))
+        names, limit = self._shared.config.names, self._shared.record_limit
+        self.journal.add(dead_letter(names, limit, origin, (key, value), cause))
 
     async def _resume(self) -> None:
         for count, address in enumerate(self.journal.store.open_conversations(), 1):

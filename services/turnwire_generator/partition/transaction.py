@@ -1,14 +1,16 @@
 """Sends the records of one transaction, a batch for each partition."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import structlog
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import MessageSizeTooLargeError
+from aiokafka.errors import MessageSizeTooLargeError, TopicAuthorizationFailedError
 from aiokafka.producer.message_accumulator import BatchBuilder
 
-from turnwire_generator.partition.outbox import RecordLimit
+from turnwire_generator.partition import formats
+from turnwire_generator.partition.outbox import Outgoing, RecordLimit, dead_letter
+from turnwire_schemas.names import Names
 
 log = structlog.get_logger()
 
@@ -19,20 +21,29 @@ Content = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
 
 
 class Transaction:
-    def __init__(self, producer: AIOKafkaProducer, limit: RecordLimit) -> None:
-        self.records: dict[Target, list[Content]] = defaultdict(list)
+    def __init__(self, producer: AIOKafkaProducer, names: Names, limit: RecordLimit) -> None:
         self._producer = producer
+        self._names = names
         self._limit = limit
+        self._records: dict[Target, list[Content]] = defaultdict(list)
+
+    def add(self, records: Iterable[Outgoing]) -> None:
+        for topic, partition, key, value, headers, _ in records:
+            self._records[topic, partition].append((key, value, headers))
+
+    def add_state(self, state: Target, writes: list[tuple[bytes, bytes | None]]) -> None:
+        self._records[state] = [(key, value, formats.HEADERS) for key, value in writes]
 
     async def send(self) -> dict[Target, int]:
         """Begin it, and return the offset of each partition's last record.
 
         Every send is awaited, because aiokafka commits a transaction even if one of them failed.
         """
+        await self._divert_undeliverable()
         await self._producer.begin_transaction()
         batches = [
             (round_number, target, batch)
-            for target, records in self.records.items()
+            for target, records in self._records.items()
             for round_number, batch in enumerate(self._build(records))
         ]
         # First batches go first, so that all partitions join the transaction in one request.
@@ -53,6 +64,19 @@ class Transaction:
                 if not sent.cancel() and not sent.cancelled():
                     sent.exception()  # The first error is enough.
         return offsets
+
+    async def _divert_undeliverable(self) -> None:
+        """A client can lose its topics while it has open turns. That must not stop the rest."""
+        names, cause = self._names, "The generator may not write the topic."
+        for topic in {topic for topic, _ in self._records} - {names.state, names.dead_letters}:
+            try:
+                await self._producer.partitions_for(topic)
+            except TopicAuthorizationFailedError:
+                for target in [target for target in self._records if target[0] == topic]:
+                    self.add(
+                        dead_letter(names, self._limit, (*target, None), record[:2], cause)
+                        for record in self._records.pop(target)
+                    )
 
     def _build(self, records: list[Content]) -> Iterator[BatchBuilder]:
         batch = self._producer.create_batch()

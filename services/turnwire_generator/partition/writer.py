@@ -10,14 +10,11 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import TopicAuthorizationFailedError
 from aiokafka.producer import sender
 
 from turnwire import kafka
 from turnwire.settings import KafkaSettings
-from turnwire_generator.partition import formats
 from turnwire_generator.partition.journal import Entry, Journal
-from turnwire_generator.partition.outbox import Outbox
 from turnwire_generator.partition.pace import Pace
 from turnwire_generator.partition.shared import Shared
 from turnwire_generator.partition.transaction import Transaction
@@ -118,13 +115,10 @@ class Writer:
     async def _commit(
         self, producer: AIOKafkaProducer, entries: dict[Journal, Entry], *, save: bool
     ) -> None:
-        transaction = Transaction(producer, self._shared.record_limit)
-        records = transaction.records
+        transaction = Transaction(producer, self._names, self._shared.record_limit)
         for journal, entry in entries.items():
-            records[journal.state] = [(key, value, formats.HEADERS) for key, value in entry.state]
-            for record in entry.records:
-                records[record[:2]].append(record[2:5])
-        await self._divert_undeliverable(producer, transaction, journal.outbox)
+            transaction.add_state(journal.state, entry.state)
+            transaction.add(entry.records)
         offsets = await transaction.send()
         if save:
             await self._report_lag(producer, entries)
@@ -133,22 +127,6 @@ class Writer:
             journal.end_commit(entry, offsets[journal.state])
             if not entry.checkpoint.writer:
                 self._journals.pop(journal).set()
-
-    async def _divert_undeliverable(
-        self, producer: AIOKafkaProducer, transaction: Transaction, outbox: Outbox
-    ) -> None:
-        """A client can lose its topics while it has open turns. That must not stop the rest."""
-        records, cause = transaction.records, "The generator may not write the topic."
-        for topic in {topic for topic, _ in records} - {self._names.state}:
-            try:
-                await producer.partitions_for(topic)
-            except TopicAuthorizationFailedError:
-                if topic == self._names.dead_letters:
-                    raise
-                for target in [target for target in records if target[0] == topic]:
-                    for key, value, _ in records.pop(target):
-                        letter = outbox.dead_letter((*target, None), key, value, cause)
-                        records[letter[:2]].append(letter[2:5])
 
     async def _report_lag(self, producer: AIOKafkaProducer, entries: dict[Journal, Entry]) -> None:
         """For lag tools only: nothing is ever read from this group."""

@@ -33,7 +33,7 @@ K = TypeVar("K")
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
-class Cluster:
+class Admin:
     """One user's connection. Whatever Kafka refuses becomes a `SetupError`."""
 
     def __init__(self, settings: KafkaSettings) -> None:
@@ -42,7 +42,7 @@ class Cluster:
         options = _client_options(settings)
         options["error_cb"] = self._errors.append
         try:
-            self._admin = api.AdminClient(options, logger=_SILENT)
+            self._client = api.AdminClient(options, logger=_SILENT)
         except KafkaException as error:
             raise SetupError(f"Cannot connect to Kafka: {error.args[0].str()}") from None
 
@@ -50,9 +50,9 @@ class Cluster:
         deadline = time.monotonic() + timeout_s
         while True:
             try:
-                return self._admin.list_topics(timeout=min(timeout_s, 3))
+                return self._client.list_topics(timeout=min(timeout_s, 3))
             except KafkaException as error:
-                self._admin.poll(0)
+                self._client.poll(0)
                 causes = [e for e in self._errors if e.code() != KafkaError._ALL_BROKERS_DOWN]
                 cause = causes[-1] if causes else error.args[0]
             if cause.code() == KafkaError._AUTHENTICATION or time.monotonic() > deadline:
@@ -79,7 +79,7 @@ class Cluster:
         if not topics:
             return {}
         resources = [api.ConfigResource(api.ResourceType.TOPIC, name) for name in topics]
-        described = _results("describe topics", self._admin.describe_configs(resources))
+        described = _results("describe topics", self._client.describe_configs(resources))
         return {
             resource.name: {name: entry.value for name, entry in entries.items()}
             for resource, entries in described.items()
@@ -89,7 +89,7 @@ class Cluster:
         """What this user may do to each of these topics, which it must be able to see."""
         if not topics:
             return {}
-        futures = self._admin.describe_topics(
+        futures = self._client.describe_topics(
             TopicCollection(list(topics)), include_authorized_operations=True
         )
         return {
@@ -98,7 +98,7 @@ class Cluster:
         }
 
     def users_with_password(self, scram: Scram) -> set[str]:
-        future: Any = self._admin.describe_user_scram_credentials()
+        future: Any = self._client.describe_user_scram_credentials()
         return {
             user
             for user, description in _result("list users", future).items()
@@ -109,7 +109,7 @@ class Cluster:
     def coordinates_groups(self) -> bool:
         """A new cluster starts its group coordinator only once it is asked for it."""
         # Not `list_consumer_group_offsets`: librdkafka crashes on a coordinator that is starting.
-        return self._admin.describe_consumer_groups(["none"])["none"].exception() is None
+        return self._client.describe_consumer_groups(["none"])["none"].exception() is None
 
     def create_topics(self, topics: Collection[Topic], replication: int) -> None:
         if topics:
@@ -117,7 +117,7 @@ class Cluster:
                 NewTopic(t.name, t.partitions, replication, config=t.settings(replication))
                 for t in topics
             ]
-            _results("create topics", self._admin.create_topics(requests))
+            _results("create topics", self._client.create_topics(requests))
 
     def change_settings(self, changes: Mapping[str, Mapping[str, str]]) -> None:
         for topic, settings in changes.items():
@@ -128,7 +128,7 @@ class Cluster:
             resource = api.ConfigResource(
                 api.ResourceType.TOPIC, topic, incremental_configs=entries
             )
-            _results(f"configure {topic}", self._admin.incremental_alter_configs([resource]))
+            _results(f"configure {topic}", self._client.incremental_alter_configs([resource]))
 
     def set_passwords(self, passwords: Mapping[str, str], scram: Scram) -> None:
         if passwords:
@@ -139,17 +139,17 @@ class Cluster:
                 )
                 for user, password in passwords.items()
             ]
-            _results("set passwords", self._admin.alter_user_scram_credentials(changes))
+            _results("set passwords", self._client.alter_user_scram_credentials(changes))
 
     def grant(self, rights: Collection[Right]) -> None:
         if rights:
             bindings = [api.AclBinding(*_binding(right)) for right in rights]
-            _results("grant rights", self._admin.create_acls(bindings))
+            _results("grant rights", self._client.create_acls(bindings))
 
     def revoke(self, rights: Collection[Right]) -> None:
         if rights:
             filters = [api.AclBindingFilter(*_binding(right)) for right in rights]
-            _results("revoke rights", self._admin.delete_acls(filters))
+            _results("revoke rights", self._client.delete_acls(filters))
 
     def _rights(self) -> list[Right]:
         anything: Any = None
@@ -171,13 +171,13 @@ class Cluster:
                 acl.resource_pattern_type.name,
                 acl.host,
             )
-            for acl in _result("list rights", self._admin.describe_acls(allowed))
+            for acl in _result("list rights", self._client.describe_acls(allowed))
         ]
 
 
 def visible_topics(settings: KafkaSettings, broker: str) -> set[str] | None:
     """The topics that one broker shows a user, or None if the user cannot log in there."""
-    cluster = Cluster(settings.model_copy(update={"kafka_bootstrap": broker}))
+    cluster = Admin(settings.model_copy(update={"kafka_bootstrap": broker}))
     try:
         return set(cluster.metadata(timeout_s=1).topics)
     except SetupError:
