@@ -5,7 +5,6 @@ the ticket, so spans that other processes recorded under it, before any crash, s
 """
 
 import time
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -32,8 +31,7 @@ _NOTABLE_WAIT_S = 0.05
 """A shorter wait in the queue gets no span of its own."""
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(msgspec.Struct):
     """One request to a model server."""
 
     call: CallModel

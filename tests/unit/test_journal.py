@@ -20,7 +20,7 @@ def journal():
 
 def absorb(journal, value):
     journal.offsets["requests"] += 1
-    journal.add(Outgoing("events", 0, b"key", value, []))
+    journal.send(Outgoing("events", 0, b"key", value, []))
 
 
 def contents(entry):

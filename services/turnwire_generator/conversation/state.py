@@ -117,6 +117,7 @@ class Conversation(Value, frozen=True):
         if self.turn is None:
             return None
         times = [self.turn.ticket.deadline, self.turn.give_up_at]
-        times += [call.expires_at for call in self.turn.calls]
-        times += [queued.ticket.deadline for queued in self.queue]
+        if self.turn.calls or self.queue:
+            times += [call.expires_at for call in self.turn.calls]
+            times += [queued.ticket.deadline for queued in self.queue]
         return min(filter(None, times), default=None)

@@ -68,7 +68,7 @@ class Dialect(ABC):
     def render(self, prompt: Prompt) -> Chat:
         # Many templates accept only one system message at the start.
         leading = list(takewhile(lambda message: type(message) is SystemMessage, prompt.messages))
-        instructions = joined("\n\n", prompt.instructions, *(each.content for each in leading))
+        instructions = joined("\n\n", prompt.instructions, *[each.content for each in leading])
         system = self.write_system(defuse(instructions), prompt.tools)
         written = [{"role": "system", "content": system}] if system else []
         for kind, run in groupby(prompt.messages[len(leading) :], type):

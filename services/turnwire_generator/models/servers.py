@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import msgspec
 
@@ -22,8 +21,7 @@ class SilentCutError(Exception):
     """A long prompt went to Ollama's OpenAI-compatible API, which cuts what does not fit."""
 
 
-@dataclass(slots=True)
-class Question:
+class Question(msgspec.Struct):
     prompt: Prompt
     traceparent: str
     on_text: Callable[[str], None] | None

@@ -63,19 +63,24 @@ class Journal:
     def keep(self, address: Address, plan: Plan) -> None:
         if plan.writes:
             self.store.write(address, plan.after, plan.writes)
-            self._pace.hold(sum(map(len, filter(None, plan.writes.values()))))
+        self._has_changed = True
+        self._entry.records += plan.records
         self._entry.erases |= plan.erases
-        self.add(*plan.records, on_behalf_of=address)
+        self._pace.hold(plan.size)
+        if plan.is_awaited:
+            self._pace.hurry(address)
 
-    def add(self, *records: Outgoing, on_behalf_of: Address | None = None) -> None:
-        """Have the next commit carry `records`, with whatever the store and the offsets now say."""
-        self._has_changed, size = True, 0
-        self._entry.records += records
-        for record in records:
-            size += len(record.value)
-            if record.is_awaited:
-                self._pace.hurry(on_behalf_of or record.key)
-        self._pace.hold(size)
+    def send(self, record: Outgoing) -> None:
+        """Commit a record that belongs to no conversation of this partition, and soon."""
+        self._has_changed = True
+        self._entry.records.append(record)
+        self._pace.hold(len(record.value))
+        self._pace.hurry(record.key)
+
+    def touch(self) -> None:
+        """Have the next commit carry whatever the store and the offsets now say."""
+        self._has_changed = True
+        self._pace.hold(0)
 
     def on_commit(self, callback: Callable[[], None]) -> None:
         self._entry.on_commit.append(callback)

@@ -6,9 +6,9 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import structlog
+from msgspec import Struct
 
 from turnwire.traceparent import child_of
 from turnwire_generator.conversation import Address
@@ -31,8 +31,7 @@ _FIRST_BACKOFF_S = 0.2
 _MAX_BACKOFF_S = 5.0
 
 
-@dataclass(slots=True, eq=False)
-class _Place:
+class _Place(Struct, eq=False):
     """All that a waiting turn keeps in memory here. A burst makes a hundred thousand."""
 
     owner: "ModelCalls"

@@ -3,20 +3,17 @@
 import zlib
 from datetime import UTC, datetime
 from functools import cache
-from typing import NamedTuple
 
 from turnwire.traceparent import span_id_of
 from turnwire_generator.conversation import Address
 from turnwire_generator.conversation.commands import Dispatch, Publish
 from turnwire_generator.conversation.inputs import RequestArrived
 from turnwire_generator.partition import formats
+from turnwire_generator.prompt import Value
 from turnwire_schemas.config import Config
 from turnwire_schemas.dead_letters import DeadLetter, Origin
 from turnwire_schemas.limits import MAX_RECORD_BYTES
 from turnwire_schemas.names import Names
-
-_UNHURRIED = frozenset({"turn.started", "step.finished", "tool.finished"})
-"""The events that no one waits for, which are held for the next commit."""
 
 
 class RecordLimit:
@@ -26,13 +23,12 @@ class RecordLimit:
         self.bytes = MAX_RECORD_BYTES - 64 * 1024
 
 
-class Outgoing(NamedTuple):
+class Outgoing(Value, frozen=True):
     topic: str
     partition: int
     key: bytes | None
     value: bytes
     headers: list[tuple[str, bytes]]
-    is_awaited: bool = True
 
 
 class Outbox:
@@ -58,8 +54,7 @@ class Outbox:
             *constant_headers,
         ]
         key = None if event.conversation_id is None else event.conversation_id.encode()
-        is_awaited = event.type not in _UNHURRIED
-        return Outgoing(topic, self._partition, key, event.encode(), headers, is_awaited)
+        return Outgoing(topic, self._partition, key, event.encode(), headers)
 
     def call(self, dispatch: Dispatch) -> list[Outgoing]:
         """The partition follows from the call's id, so that a withdrawal finds its call."""

@@ -86,7 +86,7 @@ class Partition:
             for record in records:
                 read(record)
             self.journal.offsets[topic] = records[-1].offset + 1
-            self.journal.add()
+            self.journal.touch()
         except Exception as error:
             self.journal.abandon(error)
 
@@ -130,7 +130,7 @@ class Partition:
         if (size := len(forwarded.value)) > self._shared.record_limit.bytes:
             error = Error.of(ErrorCode.TOO_LARGE, f"The request needs a record of {size} bytes.")
             forwarded = self.journal.outbox.forward(owner, address, arrival.refused(error))
-        self.journal.add(forwarded)
+        self.journal.send(forwarded)
 
     def _on_forwarded(self, record: KafkaRecord) -> None:
         formats.check_version(record)
@@ -156,7 +156,7 @@ class Partition:
             seq=None,
             error=unreadable.error,
         )
-        self.journal.add(self.journal.outbox.event(client, Publish(event, unreadable.ticket)))
+        self.journal.send(self.journal.outbox.event(client, Publish(event, unreadable.ticket)))
 
     def _bury(
         self, origin: tuple[str, int, int], cause: str, record: KafkaRecord | None = None
@@ -165,7 +165,7 @@ class Partition:
         metrics.DEAD_LETTERS.inc()
         key, value = (record.key, record.value or b"") if record else (None, None)
         names, limit = self._shared.config.names, self._shared.record_limit
-        self.journal.add(dead_letter(names, limit, origin, (key, value), cause))
+        self.journal.send(dead_letter(names, limit, origin, (key, value), cause))
 
     async def _resume(self) -> None:
         for count, address in enumerate(self.journal.store.open_conversations(), 1):
@@ -186,7 +186,7 @@ class Partition:
     def _sweep(self, now: float) -> None:
         store, ttl_s = self.journal.store, self._shared.config.generator.conversation_ttl_s
         if store.forget_seen(now - REQUEST_ID_LIFETIME_S, _SWEPT_PER_TICK):
-            self.journal.add()
+            self.journal.touch()
         for address in store.idle_since(now - ttl_s, _SWEPT_PER_TICK) if ttl_s else ():
             traceparent, _ = self._shared.intake.spans(f"{address}-{now}")
             self.conversations.feed(address, Outlived(Ticket("time-to-live", now, traceparent)))

@@ -3,8 +3,9 @@
 An input takes effect whole or not at all, so all is encoded and measured before any is kept.
 """
 
-from dataclasses import dataclass
 from typing import assert_never
+
+from msgspec import Struct
 
 from turnwire_generator.conversation import Address, Conversation
 from turnwire_generator.conversation.commands import (
@@ -24,19 +25,24 @@ from turnwire_generator.partition import formats
 from turnwire_generator.partition.outbox import Outbox, Outgoing
 from turnwire_generator.partition.store import Store, Writes, differences
 
+_UNHURRIED = frozenset({"turn.started", "step.finished", "tool.finished"})
+"""The events that no one waits for, which are held for the next commit."""
+
 
 class TooLargeError(Exception):
     """A record would not fit its topic."""
 
 
-@dataclass(slots=True)
-class Plan:
+class Plan(Struct):
     after: Conversation
     writes: Writes
     records: list[Outgoing]
     for_the_model: list[AskModel | CallModel | AbortModel]
     observed: list[Publish | NoteApprovalWait]
     erases: bool = False
+    is_awaited: bool = False
+    size: int = 0
+    """Of the writes and records together, in bytes."""
 
 
 def make_plan(
@@ -53,12 +59,14 @@ def make_plan(
         if isinstance(command, Publish):
             records.append(outbox.event(address.client, command))
             plan.observed.append(command)
+            plan.is_awaited |= command.event.type not in _UNHURRIED
         elif isinstance(command, Remember):
             writes[formats.numbered("message", command.index)] = formats.encode(command.message)
         elif isinstance(command, (AskModel, CallModel, AbortModel)):
             plan.for_the_model.append(command)
         elif isinstance(command, Dispatch):
             records += outbox.call(command)
+            plan.is_awaited = True
         elif isinstance(command, MarkSeen):
             outcome = command.outcome.encode() if command.outcome else formats.NO_OUTCOME
             writes[formats.seen_slot(command.request_id)] = outcome
@@ -74,8 +82,8 @@ def make_plan(
             assert_never(command)
     if after is not before:
         writes |= differences(before, after)
-    limit = outbox.limit.bytes
-    for value in (*writes.values(), *[record.value for record in records]):
-        if value and len(value) > limit:
-            raise TooLargeError(f"It needs a record of {len(value)} bytes, and {limit} fit.")
+    sizes = [*map(len, filter(None, writes.values())), *[len(record.value) for record in records]]
+    plan.size, limit = sum(sizes), outbox.limit.bytes
+    if plan.size > limit and max(sizes) > limit:
+        raise TooLargeError(f"It needs a record of {max(sizes)} bytes, and {limit} fit.")
     return plan

@@ -28,8 +28,8 @@ class Transaction:
         self._records: dict[Target, list[Content]] = defaultdict(list)
 
     def add(self, records: Iterable[Outgoing]) -> None:
-        for topic, partition, key, value, headers, _ in records:
-            self._records[topic, partition].append((key, value, headers))
+        for each in records:
+            self._records[each.topic, each.partition].append((each.key, each.value, each.headers))
 
     def add_state(self, state: Target, writes: list[tuple[bytes, bytes | None]]) -> None:
         self._records[state] = [(key, value, formats.HEADERS) for key, value in writes]
