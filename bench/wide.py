@@ -97,6 +97,24 @@ async def sizes(lab: Lab) -> Rows:
             yield f"A result of {size // 1000} KB", f"{await median_ms(ask, 20):.1f} ms"
 
 
+async def streams(lab: Lab) -> Rows:
+    """The scripted model sends each word and each space as a piece of its own, with no pause."""
+    async with lab.turnwire() as rig, rig.client() as client:
+
+        async def streamed(message: str) -> str:
+            return [item async for item in client.stream(message)][-1].content
+
+        for pieces in (200, 2000):
+            message = plan(LOOKUP, tag="word " * (pieces // 2))
+            phases = (replace(each, message=message) for each in SHORT)
+            busy, lone = [await measure(streamed, phase, lab.pids(rig)) for phase in phases]
+            each_us = 1000 * busy.cpu_ms["generator"] / pieces
+            cost = (
+                f"{busy.turns_per_s:.0f} turns/s at 64, {each_us:.1f} µs of the generator a piece"
+            )
+            yield f"A reply streamed in {pieces} pieces", f"{lone.median_ms:.1f} ms alone, {cost}"
+
+
 async def catalogs(lab: Lab) -> Rows:
     for count in (10, 100, 1000):
         async with lab.turnwire(serves=TOOLS, env={"BENCH_TOOLS": str(count)}) as rig:
@@ -119,4 +137,4 @@ async def partitions(lab: Lab) -> Rows:
 
 
 if __name__ == "__main__":
-    report(interfaces, commands, sizes, catalogs, partitions)
+    report(interfaces, commands, sizes, streams, catalogs, partitions)

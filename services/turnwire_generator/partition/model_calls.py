@@ -144,7 +144,7 @@ class ModelCalls:
         attempt = Attempt(call, model, child_of(turn.ticket.traceparent), time.time())
         on_text = None
         if turn.stream:
-            publish = self._tokens.writer(address, self._partition, turn, attempt_id)
+            publish = self._tokens.open(address, self._partition, turn, attempt_id)
 
             def on_text(text: str) -> None:
                 attempt.first_text_at = attempt.first_text_at or time.time()
