@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.gateway.records import Topic
+from turnwire.caches import scrub
 from turnwire.errors import SetupError
 from turnwire_gateway.index import queries, writing
 from turnwire_gateway.index.database import Database, connect
@@ -99,7 +100,7 @@ def test_what_is_older_than_the_retention_goes_also_from_the_disk(db, topic, tmp
     add(db, topic.event("both", "turn.started", content="stale"))
     add(db, topic.event("both", "turn.completed", at=3000))
     while writing.expire(db, 2000):
-        writing.scrub(db)
+        scrub(db)
     add(db, topic.event("replayed", "turn.started", content="stale"), cutoff=2000)
     listed = queries.conversations(db, None, limit=9).conversations
     assert {c.conversation_id: c.preview for c in listed} == {"new": "Hello", "both": None}
@@ -117,7 +118,7 @@ def test_no_order_of_erasures_leaves_a_copy_on_the_disk(db, topic, tmp_path):
         doomed = dice.sample(sorted(set(range(names[-1])) - erased), 40)
         add(db, *(topic.event(f"c{n}", "conversation.erased") for n in doomed))
         erased.update(doomed)
-    writing.scrub(db)
+    scrub(db)
     found = {int(n) for n in re.findall(rb"<secret (\d+)>", on_disk(tmp_path))}
     assert found == set(range(1000)) - erased
 
@@ -131,5 +132,5 @@ async def test_a_damaged_file_is_replaced_by_one_that_only_its_owner_reads(tmp_p
 
 
 def test_two_gateways_cannot_share_a_folder(tmp_path):
-    with closing(Database(tmp_path)), pytest.raises(SetupError, match="another gateway"):
+    with closing(Database(tmp_path)), pytest.raises(SetupError, match="TURNWIRE_CACHE_DIR"):
         Database(tmp_path)

@@ -194,9 +194,9 @@ async def test_a_burst_waits_for_the_models_limit_and_is_all_answered(make_rig):
     assert load["most"] == 8
 
 
-async def test_erasing_and_the_time_to_live_leave_no_text_in_the_state_or_the_cache(make_rig):
+async def test_erasing_and_the_time_to_live_leave_no_text_in_the_state(make_rig):
     rig = make_rig(generator={"conversation_ttl_s": 2})
-    generator, _ = await rig.start()
+    await rig.start()
     async with rig.client() as client:
         for name in ("asked", "aged"):
             await client.ask("a confidence", conversation_id=name, request_id="its-id")
@@ -204,11 +204,9 @@ async def test_erasing_and_the_time_to_live_leave_no_text_in_the_state_or_the_ca
         erased = await stored(client, lambda event: event.type == "conversation.erased", 2)
         assert {event.conversation_id for event in erased} == {"asked", "aged"}
         compacted = {record.key: record.value for record in await rig.records(rig.names.state)}
-        kept = repr(compacted).encode() + b"".join(
-            p.read_bytes() for p in generator.cache.iterdir()
-        )
-        assert b"confidence" not in kept
-        assert b"its-id" not in kept
+        assert "confidence" not in repr(compacted)
+        assert "its-id" not in repr(compacted)
+        assert compacted[b"erasure/default/asked"] is compacted[b"erasure/default/aged"] is None
         started = (await run(client, plan(), conversation_id="aged"))[0]
     assert started.seq == 5
 

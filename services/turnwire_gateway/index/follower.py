@@ -16,7 +16,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from turnwire import kafka
+from turnwire import caches, kafka
 from turnwire.kafka import Cluster
 from turnwire_gateway.errors import unavailable
 from turnwire_gateway.index import writing
@@ -60,7 +60,7 @@ class Index:
                 each.resume(bookmarks)
             await index._expire()
             # The last process may have died between an erasure and its scrub.
-            await index.database.run(writing.scrub)
+            await index.database.run(caches.scrub)
             yield index
 
     @property
@@ -90,7 +90,7 @@ class Index:
         while await self.database.run(writing.expire, cutoff):
             has_expired = True
         if has_expired:
-            await self.database.run(writing.scrub)
+            await self.database.run(caches.scrub)
 
 
 class _Follower:
@@ -174,7 +174,7 @@ class _Follower:
                 has_erased |= await self._database.run(writing.add, self._client, records, cutoff)
         finally:
             if has_erased:
-                await self._database.run(writing.scrub)
+                await self._database.run(caches.scrub)
 
     def _own(self, bookmarks: list[Bookmark]) -> dict[TopicPartition, Bookmark]:
         marks = {TopicPartition(mark.topic, mark.partition): mark for mark in bookmarks}

@@ -98,11 +98,6 @@ def expire(db: sqlite3.Connection, cutoff: float) -> bool:
     return db.total_changes > before
 
 
-def scrub(db: sqlite3.Connection) -> None:
-    """Put the zeros into the main file, and empty the log, which still has the old pages."""
-    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
 class _Batch:
     def __init__(self, db: sqlite3.Connection, client: str) -> None:
         self.has_erased = False

@@ -2,8 +2,13 @@
 
 It is saved only when all that it holds is committed, and closing it drops the rest. It can be
 deleted at any time: the topic rebuilds it.
+
+SQLite zeroes a deleted row, but not the copies that it left behind when it moved the row between
+pages. So each conversation's values are encrypted, and an erasure overwrites their secret, which
+stands in a row that never moves. The secrets are in the file: this hides nothing else.
 """
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterable
@@ -11,17 +16,25 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from turnwire.caches import PRAGMAS
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-_SCHEMA = f"""{PRAGMAS}
-PRAGMA cache_size = -4000;
-PRAGMA wal_autocheckpoint = 8000;
-CREATE TABLE IF NOT EXISTS state (
-    conversation BLOB, slot TEXT, value BLOB, kind INTEGER, written_at REAL,
-    PRIMARY KEY (conversation, slot)
+from turnwire import caches
+
+ERASURE = "erasure"
+"""The slot whose deletion says that its conversation was erased."""
+
+_SECRET_BYTES = 16
+_NONCE_BYTES = 12
+# Rows go by a number rather than by the conversation's id, which is often random. Those of new
+# conversations then share pages at the table's end, and a save writes far fewer.
+_SCHEMA = """
+CREATE TABLE conversations (number INTEGER PRIMARY KEY, conversation BLOB UNIQUE, secret BLOB);
+CREATE TABLE state (
+    number INTEGER, slot TEXT, value BLOB, kind INTEGER, written_at REAL, PRIMARY KEY (number, slot)
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS by_age ON state (kind, written_at) WHERE kind IS NOT NULL;
-CREATE TABLE IF NOT EXISTS position (lineage TEXT, offset INTEGER, saved_at REAL);
+CREATE INDEX by_age ON state (kind, written_at) WHERE kind IS NOT NULL;
+CREATE TABLE position (lineage TEXT, offset INTEGER, saved_at REAL);
 """
 
 
@@ -44,20 +57,13 @@ class Position(NamedTuple):
     saved_at: float
 
 
-def cache_files(folder: Path, topic: str, partition: int) -> list[Path]:
-    """The database, then its log."""
-    return [folder / f"{topic}-{partition}.v1.sqlite{suffix}" for suffix in ("", "-wal")]
+def cache_file(folder: Path | None, topic: str, partition: int) -> Path | None:
+    return folder and folder / f"{topic}-{partition}.v1.sqlite"
 
 
 class Cache:
-    def __init__(self, path: Path | None) -> None:
-        # With an empty name SQLite uses a file that has no name, and that no crash leaves behind.
-        self._db = sqlite3.connect(path or "", timeout=0)
-        try:
-            self._db.executescript(_SCHEMA)
-        except sqlite3.Error:
-            self._db.close()
-            raise
+    def __init__(self, file: Path | None) -> None:
+        self._db = caches.open_cache(file, _SCHEMA, memory_kb=4000)
 
     def close(self) -> None:
         self._db.close()
@@ -67,34 +73,80 @@ class Cache:
         return Position(*row) if row else None
 
     def save(self, lineage: str, offset: int, *, scrub: bool = False) -> None:
-        """Make what was written last through a restart. `scrub` drops old pages from the log."""
+        """Make what was written last through a restart. `scrub` is for after an erasure."""
         self._db.execute("DELETE FROM position")
         self._db.execute("INSERT INTO position VALUES (?, ?, ?)", (lineage, offset, time.time()))
         self._db.commit()
         if scrub:
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            caches.scrub(self._db)
 
     def clear(self) -> None:
-        self._db.execute("DELETE FROM state")
-        self._db.execute("DELETE FROM position")
+        for table in ("conversations", "state", "position"):
+            self._db.execute(f"DELETE FROM {table}")
 
     def write(self, rows: Iterable[Row]) -> None:
         """Each key may come only once."""
-        kept, deleted = [], []
-        for row in rows:
-            if row[2] is None:
-                deleted.append(row[:2])
+        known: dict[bytes, tuple[int, AESGCM]] = {}
+        kept, deleted, erased = [], [], []
+        for conversation, slot, value, kind, written_at in rows:
+            if conversation not in known:
+                known[conversation] = self._find(conversation) or self._add(conversation)
+            number, cipher = known[conversation]
+            if slot == ERASURE:
+                erased.append((number, cipher))
+            elif value is None:
+                deleted.append((number, slot))
             else:
-                kept.append(row)
+                kept.append((number, slot, _seal(cipher, value), kind, written_at))
         self._db.executemany("REPLACE INTO state VALUES (?, ?, ?, ?, ?)", kept)
-        if deleted:
-            self._db.executemany("DELETE FROM state WHERE conversation = ? AND slot = ?", deleted)
+        self._db.executemany("DELETE FROM state WHERE number = ? AND slot = ?", deleted)
+        for number, cipher in erased:
+            self._replace_secret(number, cipher)
 
-    def read(self, conversation: bytes, start: str, end: str) -> list[tuple[str, bytes]]:
-        query = "SELECT slot, value FROM state WHERE conversation = ? AND slot >= ? AND slot < ?"
-        return self._db.execute(f"{query} ORDER BY slot", (conversation, start, end)).fetchall()
+    def read(self, conversation: bytes, start: str, end: str) -> dict[str, bytes]:
+        """The slots from `start` up to `end`, in order."""
+        found = self._find(conversation)
+        return self._slots(*found, start, end) if found else {}
 
     def oldest(self, kind: Kind, before: float, limit: int) -> list[tuple[bytes, str]]:
-        query = "SELECT conversation, slot FROM state WHERE kind = ? AND written_at < ?"
-        values = (kind, before, limit)
-        return self._db.execute(f"{query} ORDER BY written_at LIMIT ?", values).fetchall()
+        query = (
+            "SELECT conversation, slot FROM state JOIN conversations USING (number)"
+            " WHERE kind = ? AND written_at < ? ORDER BY written_at LIMIT ?"
+        )
+        return self._db.execute(query, (kind, before, limit)).fetchall()
+
+    def _find(self, conversation: bytes) -> tuple[int, AESGCM] | None:
+        query = "SELECT number, secret FROM conversations WHERE conversation = ?"
+        row = self._db.execute(query, (conversation,)).fetchone()
+        return (row[0], AESGCM(row[1])) if row else None
+
+    def _add(self, conversation: bytes) -> tuple[int, AESGCM]:
+        row = (conversation, os.urandom(_SECRET_BYTES))
+        number = self._db.execute("INSERT INTO conversations VALUES (NULL, ?, ?)", row).lastrowid
+        assert number
+        return number, AESGCM(row[1])
+
+    def _slots(self, number: int, cipher: AESGCM, start: str, end: str) -> dict[str, bytes]:
+        query = "SELECT slot, value FROM state WHERE number = ? AND slot >= ? AND slot < ?"
+        rows = self._db.execute(f"{query} ORDER BY slot", (number, start, end))
+        try:
+            return {
+                slot: cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+                for slot, sealed in rows
+            }
+        except InvalidTag:
+            raise sqlite3.DatabaseError("a value is damaged") from None
+
+    def _replace_secret(self, number: int, old: AESGCM) -> None:
+        secret = os.urandom(_SECRET_BYTES)
+        new, left = AESGCM(secret), self._slots(number, old, "", "~")
+        self._db.execute("UPDATE conversations SET secret = ? WHERE number = ?", (secret, number))
+        self._db.executemany(
+            "UPDATE state SET value = ? WHERE number = ? AND slot = ?",
+            [(_seal(new, value), number, slot) for slot, value in left.items()],
+        )
+
+
+def _seal(cipher: AESGCM, value: bytes) -> bytes:
+    nonce = os.urandom(_NONCE_BYTES)
+    return nonce + cipher.encrypt(nonce, value, None)

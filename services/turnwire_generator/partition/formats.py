@@ -8,6 +8,7 @@ Each has a `version` header. A state key is `<slot>/<client>/<conversation id>`,
     message.<n>    a message of its history
     request.<n>    the body of a queued request
     seen.<hash>    a request id that has ended, with its terminal event
+    erasure        only ever deleted, to tell caches of an erasure
 
 Every transaction ends with a record under the key `checkpoint`.
 """

@@ -13,13 +13,13 @@ import sqlite3
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
-from turnwire import kafka
+from turnwire import caches, kafka
 from turnwire.errors import SetupError
 from turnwire_generator import metrics
+from turnwire_generator.partition.cache import cache_file
 from turnwire_generator.partition.pace import Pace
 from turnwire_generator.partition.partition import Partition
 from turnwire_generator.partition.pump import Pump
-from turnwire_generator.partition.restore import delete_cache
 from turnwire_generator.partition.shared import Shared
 from turnwire_generator.partition.writer import Writer
 from turnwire_generator.topics import request_topics, result_topics
@@ -90,7 +90,7 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
                 if tenure and not tenure.cancelling():
                     tenure.cancel()
                 # A copy that is no longer kept up would miss erasures.
-                delete_cache(self._shared.cache_dir, TopicPartition(self._names.state, number))
+                self._delete_cache(number)
             elif not self._is_leaving and (not tenure or tenure.done() or tenure.cancelling()):
                 self._tenures[number] = self._tasks.create_task(self._own(number, after=tenure))
 
@@ -115,7 +115,7 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
             log.warning("Dropping a partition, to restore it", partition=number, exc_info=True)
             metrics.PARTITION_RESTARTS.inc()
             if isinstance(error, sqlite3.DatabaseError):
-                delete_cache(self._shared.cache_dir, TopicPartition(self._names.state, number))
+                self._delete_cache(number)
             self._must_rejoin = True
 
     def _live_writer(self) -> Writer:
@@ -124,6 +124,9 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
             self._loops = [loop for loop in self._loops if not loop.done()]
             self._loops.append(self._tasks.create_task(self._writer.run()))
         return self._writer
+
+    def _delete_cache(self, number: int) -> None:
+        caches.delete_cache(cache_file(self._shared.cache_dir, self._names.state, number))
 
     def _reassign(self) -> None:
         for pump in self._pumps:

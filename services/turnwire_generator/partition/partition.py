@@ -23,11 +23,11 @@ from turnwire_generator.conversation.commands import Publish
 from turnwire_generator.conversation.inputs import Outlived, RequestArrived, ResultArrived
 from turnwire_generator.conversation.transition import moment
 from turnwire_generator.partition import formats
+from turnwire_generator.partition.cache import Cache, cache_file
 from turnwire_generator.partition.conversations import Conversations
 from turnwire_generator.partition.intake import Unreadable
 from turnwire_generator.partition.journal import Journal
 from turnwire_generator.partition.outbox import Outbox, dead_letter
-from turnwire_generator.partition.restore import open_cache
 from turnwire_generator.partition.shared import Shared
 from turnwire_generator.partition.takeover import take_over
 from turnwire_generator.partition.writer import Writer
@@ -61,7 +61,7 @@ class Partition:
     @asynccontextmanager
     async def open(cls, shared: Shared, number: int, writer: Writer) -> AsyncIterator["Partition"]:
         state = TopicPartition(shared.config.names.state, number)
-        with closing(open_cache(shared.cache_dir, state)) as cache:
+        with closing(Cache(cache_file(shared.cache_dir, *state))) as cache:
             checkpoint = await take_over(shared, state, cache, writer)
             outbox = Outbox(shared.config, number, shared.record_limit)
             partition = cls(shared, number, Journal(state, cache, checkpoint, outbox, writer.pace))

@@ -22,6 +22,7 @@ from turnwire_generator.conversation.commands import (
     Shelve,
 )
 from turnwire_generator.partition import formats
+from turnwire_generator.partition.cache import ERASURE
 from turnwire_generator.partition.outbox import Outbox, Outgoing
 from turnwire_generator.partition.store import Store, Writes, differences
 
@@ -82,6 +83,8 @@ def make_plan(
             assert_never(command)
     if after is not before:
         writes |= differences(before, after)
+    if plan.erases:
+        writes[ERASURE] = None  # Last, so that a restore has applied all the rest by then.
     sizes = [*map(len, filter(None, writes.values())), *[len(record.value) for record in records]]
     plan.size, limit = sum(sizes), outbox.limit.bytes
     if plan.size > limit and max(sizes) > limit:

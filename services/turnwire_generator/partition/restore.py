@@ -1,9 +1,7 @@
 """Brings a partition's cache up to the end of the state topic."""
 
 import os
-import sqlite3
 import time
-from pathlib import Path
 
 import msgspec
 import structlog
@@ -13,28 +11,11 @@ from turnwire.errors import SetupError
 from turnwire.kafka import Reader
 from turnwire.settings import KafkaSettings
 from turnwire_generator.partition import formats
-from turnwire_generator.partition.cache import Cache, Row, cache_files
+from turnwire_generator.partition.cache import Cache, Row
 from turnwire_generator.partition.formats import Checkpoint
 from turnwire_generator.partition.shared import Shared
 
 log = structlog.get_logger()
-
-
-def open_cache(folder: Path | None, state: TopicPartition) -> Cache:
-    if folder is None:
-        return Cache(None)
-    path = cache_files(folder, *state)[0]
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return Cache(path)
-    except (OSError, sqlite3.OperationalError) as error:
-        message = f"Cannot use {path}: {error}. TURNWIRE_CACHE_DIR must be this replica's alone."
-        raise SetupError(message) from None
-
-
-def delete_cache(folder: Path | None, state: TopicPartition) -> None:
-    for path in cache_files(folder, *state) if folder else ():
-        path.unlink(missing_ok=True)
 
 
 async def restore(shared: Shared, state: TopicPartition, cache: Cache) -> Checkpoint:

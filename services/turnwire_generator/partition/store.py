@@ -127,7 +127,7 @@ class Store:
 
     def _read(self, address: Address, start: str, end: str, *, cached: bool = True) -> Slots:
         """The slots from `start` up to `end`, in order."""
-        slots = dict(self._cache.read(conversation_key(address), start, end)) if cached else {}
+        slots = self._cache.read(conversation_key(address), start, end) if cached else {}
         if address not in self._recent:
             return slots
         merged = slots | self._recent[address]
