@@ -1,6 +1,10 @@
 import pytest
+from hypothesis import settings
 
 from turnwire_ops.local.kafka import LocalKafka
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

@@ -136,6 +136,4 @@ class AnyOrder(RuleBasedStateMachine):
 
 
 TestAnyOrder = AnyOrder.TestCase
-TestAnyOrder.settings = settings(
-    max_examples=200, stateful_step_count=60, derandomize=True, deadline=None, database=None
-)
+TestAnyOrder.settings = settings(max_examples=200, stateful_step_count=60)

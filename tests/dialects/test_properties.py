@@ -3,7 +3,7 @@ import re
 from typing import Any
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.dialects.parsing import ERROR, parsed, tool
@@ -22,8 +22,6 @@ from turnwire_generator.prompt import (
 )
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.limits import json_problem
-
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 ALL = {name: build() for name, build in DIALECTS.items()}
 ALL["lfm2.5-json"] = DIALECTS["lfm2.5"](json_calls=True)
@@ -62,7 +60,6 @@ def assert_round_trip(dialect: Dialect, arguments: JsonObject, size: int) -> Non
 
 
 @pytest.mark.parametrize("name", QUOTING)
-@seeded
 @given(st.dictionaries(texts, values, max_size=3), sizes)
 def test_any_arguments_come_back_as_they_were_written(
     name: str, arguments: JsonObject, size: int
@@ -70,7 +67,6 @@ def test_any_arguments_come_back_as_they_were_written(
     assert_round_trip(ALL[name], arguments, size)
 
 
-@seeded
 @given(st.dictionaries(st.sampled_from(["a", "b-c", "d e"]), values), sizes)
 def test_xml_arguments_come_back_but_for_markers_in_plain_strings(
     arguments: JsonObject, size: int
@@ -80,7 +76,6 @@ def test_xml_arguments_come_back_but_for_markers_in_plain_strings(
 
 
 @pytest.mark.parametrize("name", DIALECTS)
-@seeded
 @given(texts, texts, st.data(), sizes, st.booleans())
 def test_any_text_gives_one_storable_parse_or_an_error(
     name: str, before: str, noise: str, data: st.DataObject, size: int, cut_off: bool
@@ -124,14 +119,12 @@ def markers_in_prompt(dialect: Dialect, text: str) -> list[str]:
 
 
 @pytest.mark.parametrize("name", ALL)
-@seeded
 @given(texts)
 def test_no_text_adds_a_marker_to_the_prompt(name: str, text: str) -> None:
     assert markers_in_prompt(ALL[name], text) == markers_in_prompt(ALL[name], "plain")
 
 
 @pytest.mark.parametrize("name", ALL)
-@seeded
 @given(texts)
 def test_a_model_that_repeats_defused_text_makes_no_call(name: str, text: str) -> None:
     assert parsed(ALL[name], ["It said: ", defuse(text)], [tool("f")])["calls"] == []

@@ -1,11 +1,11 @@
 """Headless Chromium, on the gateway's console."""
 
-import os
 import shutil
 from contextlib import asynccontextmanager
 
-import pytest
 from playwright.async_api import async_playwright
+
+from tests.deploy.programs import need
 
 _OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -15,9 +15,8 @@ _OFFLINE = [
 
 @asynccontextmanager
 async def chromium():
+    need("chromium")
     program = shutil.which("chromium")
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("`chromium` is not on PATH.")
     async with (
         async_playwright() as playwright,
         await playwright.chromium.launch(executable_path=program, args=_OFFLINE) as browser,

@@ -1,11 +1,11 @@
 """A scripted model that can also stop in the middle of a reply."""
 
 import asyncio
-import json
 from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from tests.models.servers import chunk
 from turnwire_ops.testing import ScriptedModel
 
 
@@ -28,7 +28,7 @@ class HaltingModel(ScriptedModel):
         await request.read()
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
-        await response.write(_chunk(reply.first, None))
+        await response.write(chunk(content=reply.first))
         reply.began.set()
         try:
             await reply.go_on.wait()
@@ -38,10 +38,5 @@ class HaltingModel(ScriptedModel):
         if reply.rest is None:
             request.transport.close()
         else:
-            await response.write_eof(_chunk(reply.rest, "stop") + b"data: [DONE]\n\n")
+            await response.write_eof(chunk("stop", content=reply.rest) + b"data: [DONE]\n\n")
         return response
-
-
-def _chunk(text, reason):
-    choice = {"index": 0, "delta": {"content": text}, "finish_reason": reason}
-    return f"data: {json.dumps({'choices': [choice]})}\n\n".encode()

@@ -11,6 +11,7 @@ import aiohttp
 from yarl import URL
 
 from tests.gateway.model import HaltingModel
+from tests.rig.services import until
 from turnwire_ops.local.services import GATEWAY, Replica, services
 from turnwire_ops.local.stack import Stack
 from turnwire_schemas.config import Config
@@ -132,12 +133,3 @@ class Stream:
 
 def at(conversation_id, route):
     return f"/v1/conversations/{quote(conversation_id, safe='')}/{route}"
-
-
-async def until(condition):
-    """Wait for an async condition to give something true, and return that."""
-    async with asyncio.timeout(PATIENCE_S):
-        while True:
-            if outcome := await condition():
-                return outcome
-            await asyncio.sleep(0.05)

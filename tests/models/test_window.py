@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 from aiohttp import web
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -55,7 +55,6 @@ def test_old_turns_go_in_blocks_so_that_the_prefix_seldom_changes() -> None:
     assert 1 <= changes <= 10
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.integers(0, 9000), min_size=1, max_size=12), st.none() | st.integers(1, 9000))
 def test_every_try_is_smaller_and_starts_a_turn(sizes: list[int], window: int | None) -> None:
     messages = [message for size in sizes for message in turn(size)]

@@ -25,7 +25,7 @@ DAY_MS = 24 * 3600 * 1000
 
 
 @dataclass
-class Operator:
+class Provisioner:
     kafka: LocalKafka
     project: Path
 
@@ -50,11 +50,11 @@ class Operator:
 
 
 @pytest.fixture
-def admin(kafka: LocalKafka, tmp_path: Path) -> Operator:
-    return Operator(kafka, tmp_path)
+def admin(kafka: LocalKafka, tmp_path: Path) -> Provisioner:
+    return Provisioner(kafka, tmp_path)
 
 
-def test_topics_get_their_partitions_and_settings(admin: Operator) -> None:
+def test_topics_get_their_partitions_and_settings(admin: Provisioner) -> None:
     config = new_config(executors={"library": {"partitions": 3}})
     admin.apply(config)
     topics = {name.partition(".")[2]: t for name, t in admin.found(config).topics.items()}
@@ -85,7 +85,7 @@ def test_three_brokers_give_three_copies_of_which_two_must_be_in_sync() -> None:
     assert {t.settings(plan.replication)["min.insync.replicas"] for t in plan.new_topics} == {"2"}
 
 
-def test_credentials_are_private_and_complete(admin: Operator) -> None:
+def test_credentials_are_private_and_complete(admin: Provisioner) -> None:
     admin.apply(new_config(gateway={"operators": {"ada": {}}}))
     assert {stat.S_IMODE(file.stat().st_mode) for file in admin.folder.iterdir()} == {0o600}
     names = {
@@ -106,14 +106,14 @@ def test_credentials_are_private_and_complete(admin: Operator) -> None:
     }
 
 
-def test_a_second_run_changes_nothing(admin: Operator) -> None:
+def test_a_second_run_changes_nothing(admin: Provisioner) -> None:
     config = new_config()
     first = admin.apply(config)
     assert admin.run(config).stdout.startswith("Changes made: 0.")
     assert read_folder(admin.folder) == first
 
 
-def test_a_plan_shows_the_difference_and_changes_nothing(admin: Operator) -> None:
+def test_a_plan_shows_the_difference_and_changes_nothing(admin: Provisioner) -> None:
     config = new_config(clients={"default": {}, "old": {}})
     admin.apply(config)
     before, ns = (admin.found(config), read_folder(admin.folder)), config.namespace
@@ -128,7 +128,7 @@ def test_a_plan_shows_the_difference_and_changes_nothing(admin: Operator) -> Non
     assert (admin.found(config), read_folder(admin.folder)) == before
 
 
-def test_a_removed_client_loses_its_rights_and_file_but_not_its_data(admin: Operator) -> None:
+def test_a_removed_client_loses_its_rights_and_file_but_not_its_data(admin: Provisioner) -> None:
     config = new_config(clients={"default": {}, "old": {}})
     old = KafkaSettings.of(admin.apply(config)["client.old"])
     smaller = changed(config, clients={"default": {}})
@@ -139,7 +139,7 @@ def test_a_removed_client_loses_its_rights_and_file_but_not_its_data(admin: Oper
     assert config.names.events("old") in admin.found(config).topics
 
 
-def test_a_renamed_user_takes_the_rights_from_the_old_one(admin: Operator) -> None:
+def test_a_renamed_user_takes_the_rights_from_the_old_one(admin: Provisioner) -> None:
     config = new_config(kafka={"users": {"generator": "svc-first"}})
     admin.apply(config)
     renamed = changed(config, kafka={"users": {"generator": "svc-second"}})
@@ -148,7 +148,7 @@ def test_a_renamed_user_takes_the_rights_from_the_old_one(admin: Operator) -> No
 
 
 def test_a_right_added_by_hand_is_kept_only_for_a_user_that_is_no_principal(
-    admin: Operator,
+    admin: Provisioner,
 ) -> None:
     config = new_config()
     admin.apply(config)
@@ -159,7 +159,7 @@ def test_a_right_added_by_hand_is_kept_only_for_a_user_that_is_no_principal(
     assert admin.found(config).rights == layout.rights(config) | {auditor}
 
 
-def test_a_namespace_leaves_one_with_a_longer_name_alone(admin: Operator) -> None:
+def test_a_namespace_leaves_one_with_a_longer_name_alone(admin: Provisioner) -> None:
     config = new_config()
     neighbour = changed(config, namespace=f"{config.namespace}-2")
     provision(neighbour, admin.kafka.superuser)
@@ -167,19 +167,19 @@ def test_a_namespace_leaves_one_with_a_longer_name_alone(admin: Operator) -> Non
     assert admin.found(neighbour).rights == layout.rights(neighbour)
 
 
-def test_a_changed_partition_count_is_refused_with_its_cause(admin: Operator) -> None:
+def test_a_changed_partition_count_is_refused_with_its_cause(admin: Provisioner) -> None:
     config = new_config()
     admin.apply(config)
     with pytest.raises(SetupError, match=r"has 2 partitions.* asks for 3.* partition number"):
         admin.apply(changed(config, partitions=3))
 
 
-def test_more_copies_than_brokers_are_refused(admin: Operator) -> None:
+def test_more_copies_than_brokers_are_refused(admin: Provisioner) -> None:
     with pytest.raises(SetupError, match="replication_factor is 3"):
         admin.apply(new_config(kafka={"replication_factor": 3}))
 
 
-def test_rotation_replaces_one_principals_secrets(admin: Operator) -> None:
+def test_rotation_replaces_one_principals_secrets(admin: Provisioner) -> None:
     config = new_config()
     old = admin.apply(config)
     assert admin.run(config, "--rotate", "client.default").returncode == 0
@@ -190,7 +190,7 @@ def test_rotation_replaces_one_principals_secrets(admin: Operator) -> None:
     assert visible_topics(KafkaSettings.of(old["client.default"]), broker) is None
 
 
-def test_files_that_were_saved_again_on_windows_keep_every_secret(admin: Operator) -> None:
+def test_files_that_were_saved_again_on_windows_keep_every_secret(admin: Provisioner) -> None:
     config = new_config()
     issued = admin.apply(config)
     for holder, variables in issued.items():
@@ -199,7 +199,7 @@ def test_files_that_were_saved_again_on_windows_keep_every_secret(admin: Operato
     assert admin.apply(config) == issued
 
 
-def test_a_password_whose_file_is_elsewhere_keeps_working(admin: Operator) -> None:
+def test_a_password_whose_file_is_elsewhere_keeps_working(admin: Provisioner) -> None:
     config = new_config()
     first = provision(config, admin.kafka.superuser)
     second = Reconciliation(config, admin.kafka.superuser, folder=admin.folder)
@@ -208,7 +208,7 @@ def test_a_password_whose_file_is_elsewhere_keeps_working(admin: Operator) -> No
     assert visible_topics(KafkaSettings.of(first["generator"]), admin.kafka.bootstrap)
 
 
-def test_a_wrong_admin_password_is_one_line(admin: Operator) -> None:
+def test_a_wrong_admin_password_is_one_line(admin: Provisioner) -> None:
     write_config(admin.project, new_config())
     env = variables_of(admin.kafka.superuser) | {"TURNWIRE_KAFKA_PASSWORD": "mistyped"}
     run = turnwire("provision", cwd=admin.project, env=env)

@@ -1,13 +1,12 @@
 from dataclasses import replace
 
 from aiokafka.structs import OffsetAndMetadata
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from turnwire_executor.progress import Progress
 
 
-@settings(derandomize=True, database=None)
 @given(st.integers(0, 10**12), st.integers(0, 1000), st.integers(1, 10**6))
 def test_a_commit_fits_the_broker_and_never_calls_an_unfinished_call_finished(start, count, gap):
     unfinished = set(range(start, start + count * gap, gap))

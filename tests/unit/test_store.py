@@ -1,6 +1,6 @@
 from contextlib import closing
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from turnwire_generator.conversation import Address, Conversation
@@ -16,7 +16,6 @@ def say(store, index, content):
     store.write(ANN, Conversation(), {numbered("message", index): encode(UserMessage(content))})
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(["say", "say", "say a lot", "erase", "commit", "save"])))
 def test_the_history_reads_the_same_whenever_its_writes_reach_the_cache(actions):
     with closing(Cache(None)) as cache:

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from turnwire import TokensDiscarded
@@ -34,7 +34,6 @@ def test_a_new_attempt_discards_the_old_one_at_once():
     assert shown([old[0], new[0], old[1]]) == {1: "Good", 2: ""}
 
 
-@settings(derandomize=True, database=None)
 @given(st.data())
 def test_tokens_add_up_to_each_steps_content_however_they_are_lost_or_delayed(data):
     sent = tokens(1, "a", "Le", "t's") + tokens(1, "b", "Let", " me") + tokens(2, "c", "Ni", "ne")
