@@ -2,18 +2,16 @@
 
 - A record that no one waits for is held for company, for a while.
 - One that someone waits for commits at once, unless the last commit was shared. Then more are
-  likely to come, and it waits a moment for them, or until there are enough.
+  likely to come, and it waits for a lull, but not for long.
 """
 
 import asyncio
+import time
 from collections.abc import Hashable
-from contextlib import suppress
 
 _HOLD_S = 0.02
-_PAUSE_S_EACH = 0.001
-"""After a shared commit, for each conversation that waited for it."""
-_MAX_PAUSE_S = 0.01
-_ENOUGH_CONVERSATIONS = 16
+_LULL_S = 0.001
+_PATIENCE_S = 0.03
 _BACKED_UP_BYTES = 1024 * 1024
 """Past this, no input is read until the commit begins. In memory it takes ten times as much."""
 
@@ -22,9 +20,9 @@ class Pace:
     def __init__(self) -> None:
         self._bytes = 0
         self._waiting: set[Hashable] = set()
-        self._pause_s = 0.0
+        self._was_shared = False
         self._is_due = asyncio.Event()
-        self._is_enough = asyncio.Event()
+        self._due_since = 0.0
         self._holding: asyncio.TimerHandle | None = None
 
     @property
@@ -35,30 +33,34 @@ class Pace:
         """There is something to commit, which no one waits for."""
         self._bytes += size
         if self._bytes > _BACKED_UP_BYTES:
-            self._is_due.set()
-            self._is_enough.set()
+            self._fall_due()
         elif self._holding is None:
-            self._holding = asyncio.get_running_loop().call_later(_HOLD_S, self._is_due.set)
+            self._holding = asyncio.get_running_loop().call_later(_HOLD_S, self._fall_due)
 
     def hurry(self, conversation: Hashable) -> None:
         """Someone waits for what this conversation has to commit."""
         self._waiting.add(conversation)
-        self._is_due.set()
-        if len(self._waiting) >= _ENOUGH_CONVERSATIONS:
-            self._is_enough.set()
+        self._fall_due()
 
     async def next_commit(self) -> None:
         """Return when it is time. The commit must take everything before its first `await`."""
-        if self._pause_s:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._pause_s):
-                    await self._is_enough.wait()
         await self._is_due.wait()
+        if self._was_shared:
+            await self._lull(by=self._due_since + _PATIENCE_S)
         if self._holding:
             self._holding.cancel()
-        count = len(self._waiting)
-        self._pause_s = min(count * _PAUSE_S_EACH, _MAX_PAUSE_S) if count > 1 else 0
+        self._was_shared = len(self._waiting) > 1
         self._bytes, self._holding = 0, None
         self._waiting.clear()
         self._is_due.clear()
-        self._is_enough.clear()
+
+    def _fall_due(self) -> None:
+        if not self._is_due.is_set():
+            self._due_since = time.monotonic()
+            self._is_due.set()
+
+    async def _lull(self, by: float) -> None:
+        seen = -1
+        while seen < self._bytes <= _BACKED_UP_BYTES and time.monotonic() < by:
+            seen = self._bytes
+            await asyncio.sleep(_LULL_S)
