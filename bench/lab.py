@@ -29,7 +29,7 @@ TURN = plan(LOOKUP)
 LIBRARY = ("--module", "turnwire_tools.library")
 WARM_UP = Phase(TURN, at_once=64, seconds=1, warm_up_s=60)
 """Until its compiler has finished, the broker uses twice the CPU."""
-LONE, BUSY = Phase(TURN, at_once=1), Phase(TURN, at_once=64, seconds=10)
+LONE, BUSY = Phase(TURN, at_once=1, seconds=4), Phase(TURN, at_once=64, seconds=8)
 
 Rows = AsyncIterator[tuple[str, str]]
 
