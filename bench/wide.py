@@ -91,7 +91,7 @@ async def sizes(lab: Lab) -> Rows:
             yield f"A turn after {turns} turns of history", f"{await median_ms(ask, 10):.1f} ms"
         for count in (1, 5, 50):
             ask = partial(client.ask, plan([call("echo", text=str(n)) for n in range(count)]))
-            yield f"{count} parallel calls", f"{await median_ms(ask, 50):.1f} ms"
+            yield f"Parallel calls: {count}", f"{await median_ms(ask, 50):.1f} ms"
         for size in (1000, 100_000, 2_000_000):
             ask = partial(client.ask, plan(call("echo", text="0123456789", times=size // 10)))
             yield f"A result of {size // 1000} KB", f"{await median_ms(ask, 20):.1f} ms"
