@@ -74,7 +74,7 @@ class Site:
         )
         replica.process.start()
         try:
-            await until(lambda: asyncio.to_thread(replica.is_ready))
+            await until(lambda: asyncio.to_thread(replica.is_ready), timeout_s=PATIENCE_S)
             yield replica
         finally:
             await asyncio.to_thread(replica.process.stop)

@@ -177,9 +177,9 @@ class Admin:
 
 def visible_topics(settings: KafkaSettings, broker: str) -> set[str] | None:
     """The topics that one broker shows a user, or None if the user cannot log in there."""
-    cluster = Admin(settings.model_copy(update={"kafka_bootstrap": broker}))
+    admin = Admin(settings.model_copy(update={"kafka_bootstrap": broker}))
     try:
-        return set(cluster.metadata(timeout_s=1).topics)
+        return set(admin.metadata(timeout_s=1).topics)
     except SetupError:
         return None
 
