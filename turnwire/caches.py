@@ -17,6 +17,7 @@ PRAGMA synchronous = NORMAL;      -- A power cut may lose the last commits.
 PRAGMA secure_delete = ON;        -- What was erased does not stay in free pages.
 PRAGMA wal_autocheckpoint = 4000;
 """
+_DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 
 
 def open_cache(file: Path | None, schema: str, *, memory_kb: int) -> sqlite3.Connection:
@@ -35,8 +36,22 @@ def open_cache(file: Path | None, schema: str, *, memory_kb: int) -> sqlite3.Con
             delete_cache(file)
             return _connect(file, schema, memory_kb)
     except (OSError, sqlite3.OperationalError) as error:
+        stop_if_unwritable(error, file and file.parent)
         message = f"Cannot use {file}: {error}. TURNWIRE_CACHE_DIR must be this replica's alone."
         raise SetupError(message) from None
+
+
+def stop_if_unwritable(error: BaseException, folder: Path | None) -> None:
+    """Starting afresh mends a damaged cache, but not a disk that is full or failing.
+
+    Raises:
+        SetupError: `error` is the disk's fault.
+    """
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_FAULTS:
+        raise SetupError(
+            f"Cannot write the cache in {folder or 'the temporary folder'}: {error}. "
+            "Make room on that disk, or set TURNWIRE_CACHE_DIR to another. Nothing is lost."
+        ) from None
 
 
 def delete_cache(file: Path | None) -> None:

@@ -107,6 +107,12 @@ class ApprovalRequested(ConversationEvent):
     tool: str
     arguments: JsonObject
     expires_at: datetime
+    reason: Literal["declared", "rule", "outcome_unknown"] | str = "declared"
+    """The tool asks for it, `require_approval` does, or an earlier call may have gone through."""
+    earlier_call_id: str | None = None
+    """With `outcome_unknown`, the call that this one may repeat."""
+    context: JsonObject | None = None
+    """The fields of the request's `context` that the tool will get. Null if not recorded."""
 
 
 class ToolCalled(ConversationEvent):

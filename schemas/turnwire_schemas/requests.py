@@ -93,6 +93,8 @@ class Message(Record):
     """What to do if the conversation has an open turn."""
     response_schema: JsonSchema | None = None
     """A JSON Schema that the final answer must satisfy."""
+    ttl_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Erase the conversation once it has been idle this long. It holds until another is given."""
 
 
 def _require_type(schema: JsonObject) -> None:

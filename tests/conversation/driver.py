@@ -160,6 +160,8 @@ def brief(events):
 
     def detail(event):
         error = getattr(event, "error", None)
-        return error.code if error else getattr(event, "status", getattr(event, "reason", ""))
+        if event.type == "turn.cancelled":
+            return event.reason
+        return error.code if error else getattr(event, "status", "")
 
     return [f"{event.type} {detail(event)}".strip() for event in events]

@@ -42,10 +42,12 @@ def admit(t: Transition, call: OpenCall) -> None:
         finish(t, call, "ok", offering.search(t, " ".join(map(str, call.arguments.values()))))
     elif problem := t.toolset.problem(call.tool, call.arguments, t.turn.context):
         finish(t, call, "invalid", problem)
-    elif (tool := t.toolset.tools[call.tool]).needs_approval or _is_in_doubt(t, call):
-        _ask(t, call)
     else:
-        _dispatch(t, call, tool, approved=False)
+        tool, earlier = t.toolset.tools[call.tool], _repeated_by(t, call)
+        if earlier or tool.needs_approval:
+            _ask(t, call, tool, earlier)
+        else:
+            _dispatch(t, call, tool, approved=False)
 
 
 def on_approval(t: Transition, ticket: Ticket, approval: Approval) -> None:
@@ -158,19 +160,18 @@ def _find(t: Transition, call_id: str) -> OpenCall | None:
     return None
 
 
-def _is_in_doubt(t: Transition, call: OpenCall) -> bool:
+def _repeated_by(t: Transition, call: OpenCall) -> Doubt | None:
     """Within its turn, any call of the same tool counts as a repeat: models reword arguments."""
-    return any(
-        doubt.tool == call.tool
-        and (
+    for doubt in reversed(t.conversation.doubts):
+        if doubt.tool == call.tool and (
             doubt.ticket.request_id == t.turn.ticket.request_id
             or doubt.fingerprint == fingerprint(call.tool, call.arguments)
-        )
-        for doubt in t.conversation.doubts
-    )
+        ):
+            return doubt
+    return None
 
 
-def _ask(t: Transition, call: OpenCall) -> None:
+def _ask(t: Transition, call: OpenCall, tool: GrantedTool, earlier: Doubt | None) -> None:
     expires_at = t.now + t.agent.approval_timeout_s
     call = replace(call, awaits_approval=True, since=t.now, expires_at=expires_at)
     _wait_for(t, call)
@@ -181,6 +182,9 @@ def _ask(t: Transition, call: OpenCall) -> None:
         tool=call.tool,
         arguments=call.arguments,
         expires_at=moment(min(expires_at, t.turn.ticket.deadline or expires_at)),
+        reason="outcome_unknown" if earlier else "declared" if tool.spec.needs_approval else "rule",
+        earlier_call_id=earlier and earlier.call_id,
+        context=tool.share_of(t.turn.context or {}),
     )
 
 
