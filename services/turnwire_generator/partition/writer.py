@@ -7,10 +7,12 @@ commits nothing more: its partitions are restored, under a new writer. `takeover
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError, NodeNotReadyError
 from aiokafka.producer import sender
+from aiokafka.protocol.transaction import EndTxnRequest
 
 from turnwire import kafka
 from turnwire.settings import KafkaSettings
@@ -23,19 +25,48 @@ from turnwire_schemas.names import GENERATOR
 
 _SAVE_AFTER_S = 2
 """How far the caches on disk, and the offsets that lag tools see, may be behind."""
+_TIMEOUT_MS = 10_000
+"""For a transaction, and so for each of its requests."""
 
-# A transaction that follows another at once is told to retry, by default only after 20 ms.
-sender.BACKOFF_OVERRIDE = 0.001
+
+class CommitUnansweredError(Exception):
+    """A commit may or may not have reached its coordinator, and may still be on its way."""
 
 
-def transactional(
-    settings: KafkaSettings, name: str
-) -> AbstractAsyncContextManager[AIOKafkaProducer]:
+@asynccontextmanager
+async def transactional(settings: KafkaSettings, name: str) -> AsyncIterator[AIOKafkaProducer]:
     """A producer whose start fences any other of its name, and aborts that one's transaction."""
-    transactional_id = f"{settings.names.prefix(GENERATOR)}{name}"
-    return kafka.started(
-        kafka.producer(settings, transactional_id=transactional_id, transaction_timeout_ms=10_000)
+    # A transaction that follows another at once is told to retry, by default only after 20 ms.
+    sender.BACKOFF_OVERRIDE = 0.001
+    producer = kafka.producer(
+        settings,
+        transactional_id=f"{settings.names.prefix(GENERATOR)}{name}",
+        transaction_timeout_ms=_TIMEOUT_MS,
+        request_timeout_ms=_TIMEOUT_MS,
     )
+    _stop_at_unanswered_commit(producer)
+    async with kafka.started(producer):
+        yield producer
+
+
+def _stop_at_unanswered_commit(producer: AIOKafkaProducer) -> None:
+    """aiokafka would send the commit again and go on to the next transaction.
+
+    A commit names its producer but not its transaction. So the first copy, arriving late, would
+    commit whatever part of the next one had been sent by then.
+    """
+    send = producer.client.send
+
+    async def send_commits_once(node: int, request: object, **options: object) -> object:
+        try:
+            return await send(node, request, **options)
+        except KafkaError as error:
+            was_sent = not isinstance(error, NodeNotReadyError)
+            if was_sent and isinstance(request, EndTxnRequest):
+                raise CommitUnansweredError(repr(error)) from error
+            raise
+
+    producer.client.send = send_commits_once
 
 
 class Writer:
