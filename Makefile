@@ -30,7 +30,7 @@ schemas: install
 	$(BIN)/python -m turnwire_schemas.documents schemas
 
 chaos: install
-	$(BIN)/python -m tests.chaos.run
+	$(BIN)/python -m tests.chaos.run $(ARGS)
 
 bench: install
 	$(BIN)/python -m bench.compare

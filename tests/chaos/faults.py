@@ -1,60 +1,79 @@
-"""The faults. Each harms processes that the run started, and then undoes the harm."""
+"""The faults of processes. Each harms processes that the run started, and then undoes the harm."""
 
 import asyncio
 import os
 import shutil
 import signal
+from collections import Counter
+from contextlib import contextmanager
+
+from tests.chaos.tools import CRASH_CODE
 
 PAST_THE_SESSION_S = 9
+PAST_THE_TIMEOUTS_S = 7
+"""Longer than the quick tools may take, and than a call may wait for approval."""
 
 
 class Faults:
-    def __init__(self, rig, random):
-        self.rig, self.random = rig, random
+    def __init__(self, rig, load, random):
+        self.rig, self.load, self.random = rig, load, random
         self.replicas = {
-            "generator": [rig.generator(number) for number in range(2)],
-            "executor": [rig.executor(number) for number in range(2)],
+            role: [self._start(role, number) for number in range(2)]
+            for role in ("generator", "executor")
         }
-        self.spares = {"generator": None, "executor": None}
+        self.exits = Counter()
+        """Why services stopped by themselves."""
+        self._harmed = set()
 
     @classmethod
     def of(cls, role):
         """Every fault of the brokers, or of one service."""
-        if role == "broker":
-            return [cls.lose_one_broker, cls.restart_every_broker]
-        faults = [cls.kill, cls.pause, cls.terminate, cls.scale]
-        return [*faults, cls.delete_cache] if role == "generator" else faults
+        shared = [cls.kill, cls.pause, cls.terminate, cls.scale, cls.kill_all]
+        return {
+            "broker": [cls.lose_one_broker, cls.restart_every_broker],
+            "generator": [*shared, cls.delete_cache],
+            "executor": [*shared, cls.crash_in_a_side_effect, cls.crash_in_every_attempt],
+        }[role]
 
     async def kill(self, role):
-        victim = self.random.choice(self.replicas[role])
-        victim.kill()
-        await asyncio.sleep(self.random.choice([0, 0, 1, PAST_THE_SESSION_S]))
-        victim.start()
+        with self._one(role) as victim:
+            victim.kill()
+            await asyncio.sleep(self.random.choice([0, 0, 1, PAST_THE_SESSION_S]))
+
+    async def kill_all(self, role):
+        with self._harming(self.replicas[role]):
+            for victim in self.replicas[role]:
+                victim.kill()
+            await asyncio.sleep(PAST_THE_TIMEOUTS_S)
 
     async def pause(self, role):
-        victim = self.random.choice(self.replicas[role])
-        os.kill(victim.pid, signal.SIGSTOP)
-        await asyncio.sleep(PAST_THE_SESSION_S)
-        os.kill(victim.pid, signal.SIGCONT)
+        with self._one(role) as victim:
+            os.kill(victim.pid, signal.SIGSTOP)
+            await asyncio.sleep(PAST_THE_SESSION_S)
+            os.kill(victim.pid, signal.SIGCONT)
 
     async def terminate(self, role):
-        victim = self.random.choice(self.replicas[role])
-        await asyncio.to_thread(victim.stop, timeout_s=40)
-        victim.start()
+        with self._one(role) as victim:
+            await asyncio.to_thread(victim.stop, timeout_s=40)
 
     async def scale(self, role):
         """Add a third replica, which has no stable name, or take it away."""
-        if spare := self.spares[role]:
-            self.spares[role] = None
-            await asyncio.to_thread(spare.stop, timeout_s=40)
+        replicas = self.replicas[role]
+        if len(replicas) > 2:
+            await asyncio.to_thread(replicas.pop().stop, timeout_s=40)
         else:
-            self.spares[role] = getattr(self.rig, role)(2, TURNWIRE_INSTANCE="")
+            replicas.append(self._start(role, 2, TURNWIRE_INSTANCE=""))
 
     async def delete_cache(self, role):
-        victim = self.random.choice(self.replicas[role])
-        victim.kill()
-        shutil.rmtree(victim.cache, ignore_errors=True)
-        victim.start()
+        with self._one(role) as victim:
+            victim.kill()
+            shutil.rmtree(victim.cache, ignore_errors=True)
+
+    async def crash_in_a_side_effect(self, _role):
+        self.load.call_once("charge_and_crash")
+
+    async def crash_in_every_attempt(self, _role):
+        self.load.call_once("crash")
 
     async def lose_one_broker(self, _role):
         self.random.choice(self.rig.broker.nodes).kill()
@@ -66,9 +85,33 @@ class Faults:
             node.kill()
         await asyncio.to_thread(self.rig.broker.start)
 
-    def revive(self, role):
-        """Restart what stopped by itself, as a supervisor would. Return how many had."""
-        dead = [service for service in self.replicas.get(role, []) if not service.is_running]
-        for service in dead:
-            service.start()
-        return len(dead)
+    def revive(self):
+        """Restart what stopped by itself, as a supervisor would."""
+        for role, replicas in self.replicas.items():
+            for service in set(replicas) - self._harmed:
+                if not service.is_running:
+                    crashed = service.exit_code == CRASH_CODE
+                    cause = "a tool crashed it" if crashed else service.last_words()[-200:]
+                    self.exits[f"{role}: {cause}"] += 1
+                    service.start()
+
+    def _start(self, role, number, **env):
+        if role == "generator":
+            return self.rig.generator(number, **env)
+        return self.rig.executor(number, serves=("--module", "tests.chaos.tools"), **env)
+
+    @contextmanager
+    def _one(self, role):
+        victim = self.random.choice(self.replicas[role])
+        with self._harming([victim]):
+            yield victim
+
+    @contextmanager
+    def _harming(self, victims):
+        """They run at the start and at the end, and nothing restarts them in between."""
+        self.revive()
+        self._harmed.update(victims)
+        yield
+        self._harmed.difference_update(victims)
+        for victim in victims:
+            victim.start()

@@ -2,130 +2,183 @@
 
 import argparse
 import asyncio
-import json
-import logging
+import gc
 import sys
 import tempfile
 import time
-import zlib
 from collections import Counter
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
 import uvloop
 
+from tests.chaos import network
 from tests.chaos.checker import check
 from tests.chaos.faults import Faults
-from tests.rig.script import follow_plan, plan
+from tests.chaos.load import APPROVAL_TIMEOUT_S, CLIENTS, Load
+from tests.chaos.relay import Relay
+from tests.chaos.sabotage import SAFEGUARDS
+from tests.chaos.topics import Witness
+from tests.rig.script import follow_plan
 from tests.rig.services import Rig
 from turnwire_ops.local.kafka import LocalKafka
-from turnwire_ops.testing import ScriptedModel, call
+from turnwire_ops.testing import ScriptedModel
 
 PARTITIONS = 4
-TURNS_PER_CONVERSATION = 5
-CALM_S = {"generator": 3, "executor": 3, "broker": 40}
+CONFIG = {
+    "partitions": PARTITIONS,
+    "clients": {client: {} for client in CLIENTS},
+    "agents": {
+        "helper": {"model": "m", "tools": ["kit.*"], "approval_timeout_s": APPROVAL_TIMEOUT_S}
+    },
+}
 
 
-def requests(random):
-    """Endless requests, each with its partition if it is to miss the Java client's partitioner."""
-    for first in range(0, sys.maxsize, 10):
-        for turn in range(TURNS_PER_CONVERSATION):
-            for conversation in range(first, first + 10):
-                label, seconds = f"{conversation}.{turn}", random.choice([0, 0.05, 0.5])
-                charge = call("charge", label=label, seconds=seconds)
-                echo = call("echo", text=label, seconds=seconds)
-                steps = random.choice([[], [echo], [charge], [[charge, echo]], [echo, charge]])
-                key = str(conversation).encode()
-                request = {
-                    "conversation_id": str(conversation),
-                    "request_id": label,
-                    "content": plan(*steps, delay_s=random.choice([0, 0.1])),
-                }
-                partition = zlib.crc32(key) % PARTITIONS if conversation % 2 else None
-                yield json.dumps(request).encode(), key, partition
+@dataclass
+class Report:
+    faults: Counter = field(default_factory=Counter)
+    """How many hit, in each part of the schedule."""
+    missed: list = field(default_factory=list)
+    """The network's faults whose request never came."""
+    exits: Counter = field(default_factory=Counter)
+    seen: Counter = field(default_factory=Counter)
+    violations: dict = field(default_factory=dict)
 
 
-async def send(rig, random, *, turns, rate, faults_done):
-    """Keep the load up until there were enough turns and the last fault is over."""
-    topic, started = rig.names.requests("default"), time.monotonic()
-    async with rig.producer(enable_idempotence=True, request_timeout_ms=120_000) as producer:
-        for sent, (value, key, partition) in enumerate(requests(random)):
-            if sent >= turns and faults_done.done():
-                break
-            for _ in range(2 if random.random() < 0.03 else 1):
-                await producer.send(topic, value, key, partition)
-            if sent % 10 == 0:
-                await asyncio.sleep(max(0, started + sent / rate - time.monotonic()))
-        await producer.flush()
+class Harm:
+    """Spreads each part of a schedule over the same time, so that their faults overlap."""
+
+    def __init__(self, faults, relay, random, report, say):
+        self._faults, self._relay, self._random = faults, relay, random
+        self._report, self._say = report, say
+
+    async def follow(self, schedule, seconds):
+        async with asyncio.TaskGroup() as tasks:
+            for part, chosen in schedule.items():
+                tasks.create_task(self._follow(part, chosen, seconds / len(chosen), tasks))
+
+    async def _follow(self, part, chosen, every_s, tasks):
+        started = time.monotonic()
+        for number, fault in enumerate(chosen):
+            calm_s = 0 if part == "network" else 2
+            await asyncio.sleep(max(calm_s, started + (number + 0.5) * every_s - time.monotonic()))
+            if part == "network":  # One that waits for a rare request must not hold up the rest.
+                tasks.create_task(self._disturb(fault))
+            else:
+                self._say(f"{part}: {fault.__name__}")
+                await fault(self._faults, part)
+                self._report.faults[part] += 1
+
+    async def _disturb(self, fault):
+        if await fault(self._relay, self._random):
+            self._say(f"network: {fault.__name__}")
+            self._report.faults["network"] += 1
+        else:
+            self._report.missed.append(fault.__name__)
 
 
-async def harm(faults, role, chosen, tally, say):
-    for fault in chosen:
-        await asyncio.sleep(CALM_S[role] if len(chosen) > 5 else 2)
-        tally["unprompted exits"] += faults.revive(role)
-        say(f"{role}: {fault.__name__}")
-        await fault(faults, role)
-        tally["faults"] += 1
+async def run(
+    broker, folder, *, seed, turns, rate, schedule, sabotage=None, patience_s=90, say=lambda _: None
+):
+    """Return a `Report`.
+
+    `schedule` lists the faults of the network, the brokers and each service. A turn is lost if it
+    is open when no other has ended for `patience_s`. After a violation, `folder` gets the records.
+    """
+    report = Report()
+    async with AsyncExitStack() as stack:
+        model = await stack.enter_async_context(ScriptedModel(follow_plan))
+        relay = await stack.enter_async_context(Relay(broker.bootstrap))
+        env = {"TURNWIRE_KAFKA_BOOTSTRAP": relay.bootstrap, "SABOTAGE": sabotage or ""}
+        launcher = "tests.chaos.sabotage" if sabotage else "turnwire_ops"
+        rig = Rig(broker, folder, model.url, env=env, launcher=launcher, **CONFIG)
+        stack.enter_context(rig)
+        names, settings = rig.names, rig.librdkafka_settings() | {"reconnect.backoff.max.ms": 500}
+        topics = [*map(names.requests, CLIENTS), *map(names.events, CLIENTS), names.results("kit")]
+        witness = stack.enter_context(closing(Witness(settings, topics)))
+        load = Load(settings, names, PARTITIONS, seed)
+        faults = Faults(rig, load, Random(seed))
+        for service in rig.services:
+            await service.ready()
+        async with asyncio.TaskGroup() as tasks:
+            watching = tasks.create_task(_watch(witness, load, faults))
+            harm = Harm(faults, relay, Random(seed), report, _with_backlog(say, load))
+            harming = tasks.create_task(harm.follow(schedule, turns / rate))
+            with closing(load):
+                await load.send(turns=turns, rate=rate, until=harming)
+                await _settle(load, patience_s)
+            watching.cancel()
+        records = await asyncio.to_thread(witness.read, [*topics, names.calls("kit")])
+    report.exits = faults.exits
+    report.seen, report.violations = check(records, rig.effects_file.read_text())
+    if report.violations:
+        with (folder / "records.txt").open("w") as file:
+            file.writelines(f"{topic} {each}\n" for topic in records for each in records[topic])
+    return report
 
 
-async def run(broker, folder, *, seed, turns, rate, schedule, sabotage=None, say=lambda _: None):
-    """`schedule` lists, for the brokers and each service, the faults that it suffers in turn."""
-    options = (
-        {"env": {"SABOTAGE": sabotage}, "launcher": "tests.chaos.sabotage"} if sabotage else {}
-    )
-    async with ScriptedModel(follow_plan) as model:
-        with Rig(broker, folder, model.url, partitions=PARTITIONS, **options) as rig:
-            faults, tally = Faults(rig, Random(seed)), Counter()
-            for service in rig.services:
-                await service.ready()
-            harming = asyncio.gather(
-                *(harm(faults, *each, tally, say) for each in schedule.items())
-            )
-            await send(rig, Random(seed), turns=turns, rate=rate, faults_done=harming)
-            await harming
-            verdict, stalls = None, 0
-            while stalls < 10 and not (verdict and "lost" not in verdict[1]):
-                await asyncio.sleep(3)
-                tally["unprompted exits"] += sum(map(faults.revive, schedule))
-                arguments = rig.librdkafka_settings(), rig.names.namespace, rig.effects_file
-                last, verdict = verdict, await asyncio.to_thread(check, *arguments)
-                stalls = stalls + 1 if verdict == last else 0
-    return verdict[0] + tally, verdict[1]
+def _with_backlog(say, load):
+    return lambda text: say(f"{len(load.open_turns):5} open  {text}")
+
+
+async def _watch(witness, load, faults):
+    while True:
+        for topic, value in witness.news():
+            load.on_record(topic, value)
+        faults.revive()
+        await asyncio.sleep(0.05)
+
+
+async def _settle(load, patience_s):
+    left, since = len(load.open_turns), time.monotonic()
+    while load.open_turns and time.monotonic() < since + patience_s:
+        await asyncio.sleep(0.1)
+        if len(load.open_turns) < left:
+            left, since = len(load.open_turns), time.monotonic()
 
 
 def long_schedule(random, count):
-    shares = {"generator": count * 46 // 100, "executor": count * 46 // 100}
-    shares["broker"] = count - sum(shares.values())
-    schedule = {role: (Faults.of(role) * share)[:share] for role, share in shares.items()}
+    shares = {"generator": count * 24 // 100, "executor": count * 24 // 100, "broker": count // 27}
+    schedule = {role: (Faults.of(role) * n)[:n] for role, n in shares.items() if n}
     for chosen in schedule.values():
         random.shuffle(chosen)
-    return schedule
+    return schedule | {"network": network.mixture(random, count - sum(shares.values()))}
+
+
+def describe(report):
+    yield f"Faults that hit: {report.faults.total()} {dict(report.faults)}"
+    yield f"Faults that missed: {report.missed or 'none'}"
+    yield f"Services that stopped by themselves: {dict(report.exits) or 'none'}"
+    yield f"Seen: {dict(sorted(report.seen.items()))}"
+    yield f"Violations: {sum(map(len, report.violations.values())) or 'none'}"
+    for kind, places in report.violations.items():
+        yield f"  {kind}: {len(places)}, such as {', '.join(places[:5])}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--turns", type=int, default=50_000)
-    parser.add_argument("--faults", type=int, default=100)
-    parser.add_argument("--rate", type=int, default=120, help="turns sent each second")
-    options = parser.parse_args()
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # The sender retries through outages.
+    parser.add_argument("--faults", type=int, default=228)
+    parser.add_argument("--rate", type=int, default=60, help="turns sent each second")
+    parser.add_argument("--sabotage", choices=SAFEGUARDS, help="a safeguard to take out")
+    options = vars(parser.parse_args())
+    schedule = long_schedule(Random(options["seed"]), options.pop("faults"))
     folder = Path(tempfile.mkdtemp(prefix="turnwire-chaos-"))
-    print(f"Logs are in {folder}")
-    with LocalKafka(folder / "kafka", nodes=3) as broker:
-        seen, violations = uvloop.run(
-            run(
-                broker,
-                folder,
-                seed=options.seed,
-                turns=options.turns,
-                rate=options.rate,
-                schedule=long_schedule(Random(options.seed), options.faults),
-                say=lambda text: print(time.strftime("%X"), text, flush=True),
-            )
-        )
-    print(f"Seen: {dict(seen)}\nViolations: {dict(violations) or 'none'}")
-    sys.exit(bool(violations))
+    print(f"Logs are in {folder}", flush=True)
+    gc.set_threshold(100_000)  # A collection stops the relay.
+
+    def say(text):
+        print(time.strftime("%X"), text, flush=True)
+
+    # Leaders spread out again soon after a restart, or a transaction would be one Produce.
+    properties = {"leader.imbalance.check.interval.seconds": 15}
+    with LocalKafka(folder / "kafka", nodes=3, properties=properties) as broker:
+        report = uvloop.run(run(broker, folder, schedule=schedule, say=say, **options))
+    print(*describe(report), sep="\n")
+    sys.exit(bool(report.violations))
 
 
 if __name__ == "__main__":

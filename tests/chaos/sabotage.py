@@ -2,9 +2,9 @@
 
 import os
 import uuid
+from unittest.mock import patch
 
 from turnwire import kafka
-from turnwire_executor.claims import Claims
 from turnwire_ops.cli import main
 from turnwire_schemas.calls import Claim
 
@@ -21,9 +21,12 @@ async def claim_that_always_wins(_self, call_id, call_offset):
     return Claim(call_id=call_id, call_offset=call_offset, nonce="")
 
 
+SAFEGUARDS = {
+    "fencing": ("turnwire.kafka.producer", producer_that_fences_no_one),
+    "claims": ("turnwire_executor.claims.Claims.contest", claim_that_always_wins),
+    "commit": ("turnwire_generator.partition.writer._stop_at_unanswered_commit", lambda _: None),
+}
+
 if __name__ == "__main__":
-    if os.environ["SABOTAGE"] == "fencing":
-        kafka.producer = producer_that_fences_no_one
-    else:
-        Claims.contest = claim_that_always_wins
-    main()
+    with patch(*SAFEGUARDS[os.environ["SABOTAGE"]]):
+        main()

@@ -1,41 +1,65 @@
 import pytest
 
+from tests.chaos import network
 from tests.chaos.faults import Faults
 from tests.chaos.run import run
 from turnwire.kafka import Cluster
 from turnwire_ops.local.kafka import LocalKafka
 
-pytestmark = [pytest.mark.kafka, pytest.mark.timeout(300)]
+pytestmark = [pytest.mark.kafka, pytest.mark.timeout(400)]
+
+BRIEF = {"seed": 1, "turns": 600, "rate": 60}
+SPLITS = {"network": [network.split_transaction] * 5}
 
 
-async def test_no_guarantee_breaks_under_one_fault_of_each_kind(tmp_path):
+@pytest.fixture(scope="module")
+def three_brokers(tmp_path_factory):
+    with LocalKafka(tmp_path_factory.mktemp("kafka"), nodes=3) as brokers:
+        yield brokers
+
+
+@pytest.fixture
+def brokers(three_brokers):
+    """A transaction takes several Produce requests only if its partitions have several leaders."""
+    three_brokers.start()
+    return three_brokers
+
+
+async def test_a_commit_that_arrives_in_the_next_transaction_breaks_no_guarantee(brokers, tmp_path):
+    report = await run(brokers, tmp_path, schedule=SPLITS, **BRIEF)
+    assert (report.violations, report.faults["network"]) == ({}, 5)
+
+
+async def test_the_checker_fails_if_a_writer_outlives_an_unanswered_commit(brokers, tmp_path):
+    report = await run(brokers, tmp_path, schedule=SPLITS, sabotage="commit", patience_s=3, **BRIEF)
+    assert report.violations.keys() & {"broken seq", "answered twice", "side effect twice"}
+
+
+async def test_no_guarantee_breaks_under_one_fault_of_each_kind(brokers, tmp_path):
     schedule = {role: Faults.of(role) for role in ("generator", "executor", "broker")}
-    with LocalKafka(tmp_path / "kafka", nodes=3) as broker:
-        seen, violations = await run(
-            broker, tmp_path, seed=1, turns=1500, rate=50, schedule=schedule
-        )
-    assert violations == {}
-    assert (seen["faults"], seen["turns"] >= 1500) == (11, True)
+    schedule["network"] = network.each_kind()
+    report = await run(brokers, tmp_path, seed=1, turns=800, rate=30, schedule=schedule)
+    assert (report.violations, report.missed) == ({}, [])
+    assert report.faults == {part: len(faults) for part, faults in schedule.items()}
 
 
-async def test_questions_about_topics_pass_over_a_broker_that_has_just_died(tmp_path):
-    with LocalKafka(tmp_path, nodes=3) as broker:
-        async with Cluster.connect(broker.superuser) as cluster:
-            broker.nodes[0].kill()
-            assert [await cluster.partition_counts([]) for _ in range(20)] == [{}] * 20
+async def test_questions_about_topics_pass_over_a_broker_that_has_just_died(brokers):
+    async with Cluster.connect(brokers.superuser) as cluster:
+        brokers.nodes[0].kill()
+        assert [await cluster.partition_counts([]) for _ in range(20)] == [{}] * 20
 
 
 async def test_the_checker_fails_without_claims(kafka, tmp_path):
     schedule = {"executor": [Faults.kill, Faults.kill]}
-    _, violations = await run(
+    report = await run(
         kafka, tmp_path, seed=1, turns=0, rate=100, schedule=schedule, sabotage="claims"
     )
-    assert violations["side effect twice"]
+    assert "side effect twice" in report.violations
 
 
 async def test_the_checker_fails_without_fencing(kafka, tmp_path):
     schedule = {"generator": [Faults.pause, Faults.pause]}
-    _, violations = await run(
+    report = await run(
         kafka, tmp_path, seed=1, turns=0, rate=100, schedule=schedule, sabotage="fencing"
     )
-    assert violations["answered twice"] + violations["broken seq"]
+    assert report.violations.keys() & {"answered twice", "broken seq"}

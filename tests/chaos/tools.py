@@ -1,0 +1,43 @@
+"""The fault suite's tools. Those that the checker must know of log each run in the file EFFECTS."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from turnwire import ToolContext, tool
+
+SHORT_TIMEOUT_S = 3
+CRASH_CODE = 99
+
+
+def _log(ctx, label, kind):
+    with Path(os.environ["EFFECTS"]).open("a") as effects:
+        effects.write(f"{ctx.call_id} {label} {kind}\n")
+
+
+async def _look(label: str, seconds: float):
+    return await asyncio.sleep(seconds, f"saw {label}")
+
+
+async def _act(label: str, seconds: float, ctx: ToolContext):
+    _log(ctx, label, "effect")
+    return await asyncio.sleep(seconds, f"did {label}")
+
+
+def _crash(label: str, ctx: ToolContext):
+    _log(ctx, label, "crash")
+    os._exit(CRASH_CODE)
+
+
+def _act_and_crash(label: str, ctx: ToolContext):
+    _log(ctx, label, "effect")
+    os._exit(CRASH_CODE)
+
+
+look = tool(name="look", read_only=True)(_look)
+look_quickly = tool(name="look_quickly", read_only=True, timeout_s=SHORT_TIMEOUT_S)(_look)
+charge = tool(name="charge", approval=False)(_act)
+charge_quickly = tool(name="charge_quickly", approval=False, timeout_s=SHORT_TIMEOUT_S)(_act)
+refund = tool(name="refund")(_act)
+crash = tool(name="crash", read_only=True, timeout_s=60)(_crash)
+charge_and_crash = tool(name="charge_and_crash", approval=False)(_act_and_crash)
