@@ -8,7 +8,7 @@ class SetupError(Exception):
 
 
 class ToolError(Exception):
-    """Raised by a tool to tell the model what went wrong. The call is not retried."""
+    """Raised by a tool to say that it changed nothing, and why. The call is not retried."""
 
 
 class OutcomeUnknownError(ToolError):

@@ -11,7 +11,6 @@ from typing import Any, TextIO
 
 import httpx2
 import mcp
-import structlog
 from mcp import types
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -21,8 +20,6 @@ from turnwire.tools import Tool, tool
 from turnwire_executor.toolbox import Toolbox
 from turnwire_schemas.config import McpConfig
 from turnwire_schemas.limits import MAX_RECORD_BYTES
-
-log = structlog.get_logger()
 
 _CHECK_EVERY_S = 2
 _REFUSALS = (types.INVALID_PARAMS, types.INVALID_REQUEST, types.METHOD_NOT_FOUND)
@@ -76,18 +73,19 @@ async def _watch(client: mcp.Client, announced: list[types.Tool]) -> None:
 def _adapt(client: mcp.Client, listed: types.Tool, *, trusted: bool) -> Tool[..., Any]:
     hints = (trusted and listed.annotations) or types.ToolAnnotations()
 
+    # No error of MCP's shows that nothing happened. Servers turn any exception into `isError`, and
+    # a tool that is under way can raise each of the protocol's errors, INVALID_PARAMS too.
+    failed = ToolError if hints.read_only_hint else OutcomeUnknownError
+
     async def call(**arguments: Any) -> str:
         try:
             result = await client.call_tool(listed.name, arguments)
-        except Exception as error:
-            if isinstance(error, mcp.MCPError) and error.code in _REFUSALS:
-                raise ToolError(error.message) from None
-            if hints.read_only_hint:
-                raise
-            log.exception("An MCP call broke", tool=listed.name)
-            raise OutcomeUnknownError("The tool's server did not answer properly.") from None
+        except mcp.MCPError as error:
+            if error.code in _REFUSALS:
+                raise failed(error.message) from None
+            raise
         if result.is_error:
-            raise ToolError(_as_text(result))
+            raise failed(_as_text(result))
         return _as_text(result)
 
     return tool(

@@ -1,4 +1,8 @@
-"""Runs one tool: checks the call again, retries what may be retried, and words the result."""
+"""Runs one tool: checks the call again, retries what may be retried, and words the result.
+
+For a tool that is not read-only, `error` means that nothing happened. Only a `ToolError` from the
+first attempt shows that: any other exception may have come after the work.
+"""
 
 import asyncio
 import contextvars
@@ -24,7 +28,7 @@ from turnwire.signatures import ToolContext
 from turnwire.tools import Tool
 from turnwire.tracing import Tracing
 from turnwire_executor import metrics
-from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Result, Status
+from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Effect, Result, Status
 
 log = structlog.get_logger()
 
@@ -36,6 +40,13 @@ _propagator = TraceContextTextMapPropagator()
 def result_of(call: Call, status: Status, content: str) -> Result:
     result = Result(call_id=call.call_id, reply_to=call.reply_to, status=status, content=content)
     return result.cut_to(call.max_result_bytes)
+
+
+def failure(effect: Effect, cause: str) -> tuple[Status, str]:
+    """How a call ends that began and did not come to a proper end."""
+    if effect == "read_only":
+        return "error", cause
+    return "outcome_unknown", f"{cause} {OUTCOME_UNKNOWN}"
 
 
 class Runner:
@@ -84,22 +95,41 @@ class Runner:
             arguments = self._tool.bind(call.arguments, ctx)
         except Exception as error:  # A tool's own pydantic validators can raise anything.
             return "invalid", f"Invalid arguments for {call.tool}: {error}"
-        backoffs = list(_BACKOFFS_S)
+        return await self._try(arguments, traceparent, may_retry)
+
+    async def _try(
+        self, arguments: dict[str, Any], traceparent: str, may_retry: Callable[[], bool]
+    ) -> tuple[Status, str]:
+        backoffs, has_raised = list(_BACKOFFS_S), False
         while True:
             try:
-                return "ok", _as_text(await self._invoke(arguments))
-            except OutcomeUnknownError as error:
-                return "outcome_unknown", f"{error} {OUTCOME_UNKNOWN}"
-            except ToolError as error:
-                return "error", str(error)
-            except (Exception, SystemExit) as error:
-                log.exception("A tool raised", tool=call.tool, traceparent=traceparent)
+                try:
+                    return self._returned(await self._invoke(arguments))
+                except OutcomeUnknownError as error:
+                    return "outcome_unknown", f"{error} {OUTCOME_UNKNOWN}"
+                except ToolError as error:  # It speaks for its own attempt alone.
+                    return self._failed(str(error)) if has_raised else ("error", str(error))
+            except BaseException as error:
+                if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
+                    raise
+                has_raised = True
+                log.exception("A tool raised", tool=self.spec.name, traceparent=traceparent)
                 trace.get_current_span().record_exception(error)
             if backoffs and may_retry():
                 await asyncio.sleep(backoffs.pop(0))
                 if may_retry():
                     continue
-            return "error", "The tool failed with an internal error."
+            return self._failed("The tool failed with an internal error.")
+
+    def _returned(self, value: Any) -> tuple[Status, str]:
+        try:
+            return "ok", _as_text(value)
+        except Exception:
+            log.exception("A tool's result cannot be written as JSON", tool=self.spec.name)
+            return self._failed("The tool ran, but its result cannot be written as JSON.")
+
+    def _failed(self, cause: str) -> tuple[Status, str]:
+        return failure(self.spec.effect, cause)
 
     async def _invoke(self, arguments: dict[str, Any]) -> Any:
         work = partial(self._tool.function, **arguments)
@@ -131,8 +161,14 @@ class Runner:
 def _in_thread(work: Callable[[], Any]) -> Any:
     try:
         return work()
-    except StopIteration as error:  # A future cannot hold this one, and would never finish.
-        raise RuntimeError("The tool raised StopIteration") from error
+    except (StopIteration, GeneratorExit) as error:  # A future cannot pass these on.
+        raise RuntimeError(f"The tool raised {type(error).__name__}") from error
+
+
+def _is_being_cancelled() -> bool:
+    """A tool also raises `CancelledError` if it awaits something that another task cancelled."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 def _as_text(value: Any) -> str:

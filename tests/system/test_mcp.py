@@ -19,6 +19,7 @@ CONVERT = call("convert_time", source_timezone="UTC", time="12:00", target_timez
 
 HTTP_SERVER = """
 import os, sys
+from mcp import MCPError, types
 from mcp.server import MCPServer
 
 server = MCPServer("desk")
@@ -26,6 +27,10 @@ server = MCPServer("desk")
 @server.tool()
 def add(a: int, b: int) -> int:
     return a + b
+
+@server.tool()
+def pay(how: str) -> str:
+    raise TimeoutError if how == "exception" else MCPError(types.INVALID_PARAMS, "Too late.")
 
 @server.tool()
 def die() -> str:
@@ -73,7 +78,7 @@ async def test_a_trusted_server_is_still_under_the_allow_list_and_validation(mak
     assert (await executor.exit_message())[0] == 0
 
 
-async def test_a_server_that_dies_in_a_call_leaves_its_outcome_unknown(make_rig, tmp_path):
+async def test_a_server_that_fails_or_dies_in_a_call_leaves_its_outcome_unknown(make_rig, tmp_path):
     port = free_port()
     server = Process(
         [sys.executable, "-c", HTTP_SERVER, str(port)], env={}, log=tmp_path / "mcp.log"
@@ -84,6 +89,8 @@ async def test_a_server_that_dies_in_a_call_leaves_its_outcome_unknown(make_rig,
         rig, executor = await serving(make_rig, url=f"http://127.0.0.1:{port}/mcp")
         async with rig.client() as client:
             assert (await approved(client, call("add", a=2, b=3))).content == "5"
+            for how in ("exception", "protocol error"):
+                assert (await approved(client, call("pay", how=how))).status == "outcome_unknown"
             events = client.stream(plan(call("die")), tokens=False)
             asked = await upto(events, "approval.requested")
             await client.approve(asked.conversation_id, asked.call_id)

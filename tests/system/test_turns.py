@@ -94,11 +94,10 @@ async def test_events_carry_the_callers_trace_and_cloudevents_headers(shared, cl
 
 async def test_a_tool_error_reaches_the_model_and_any_other_exception_does_not(shared, client):
     events = await run(client, plan([call("refuse"), call("charge_and_crash", label="crash")]))
-    assert statuses(events) == ["error", "error"]
-    assert report(events[-1])["results"] == [
-        "Error: The branch is closed.",
-        "Error: The tool failed with an internal error.",
-    ]
+    assert sorted(statuses(events)) == ["error", "outcome_unknown"]
+    refused, crashed = report(events[-1])["results"]
+    assert refused == "Error: The branch is closed."
+    assert crashed.startswith("Error: The tool failed with an internal error. It is not known")
     assert shared.effects().count("crash") == 1
 
 

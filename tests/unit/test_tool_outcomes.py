@@ -1,0 +1,111 @@
+"""What a tool's exception says about its effect."""
+
+import asyncio
+from datetime import UTC, datetime
+
+import pytest
+from structlog.testing import capture_logs
+
+from turnwire import OutcomeUnknownError, ToolError, tool
+from turnwire.masking import Mask
+from turnwire.tracing import Tracing
+from turnwire_executor import runner
+from turnwire_schemas.calls import Call, ReplyTo
+
+
+class Unprintable(ToolError):
+    def __str__(self):
+        raise ValueError
+
+
+SURPRISES = [
+    TimeoutError("private"),
+    SystemExit("private"),
+    KeyboardInterrupt("private"),
+    GeneratorExit("private"),
+    StopIteration("private"),
+    BaseException("private"),
+    asyncio.CancelledError("private"),
+    ExceptionGroup("private", [ToolError("One of its tasks refused.")]),
+    BaseExceptionGroup("private", [KeyboardInterrupt()]),
+    Unprintable(),
+]
+
+
+@pytest.fixture(autouse=True)
+def no_backoff_and_no_tracebacks(monkeypatch):
+    monkeypatch.setattr(runner, "_BACKOFFS_S", (0, 0))
+    with capture_logs():
+        yield
+
+
+async def run(*outcomes, on_thread=False, **options):
+    """Return the result and the number of attempts. The last outcome repeats."""
+    attempts = []
+
+    def act():
+        attempts.append(outcome := outcomes[min(len(attempts), len(outcomes) - 1)])
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+    async def act_async():
+        return act()
+
+    declared = tool(name="act", **options)(act if on_thread else act_async)
+    call = Call(
+        call_id="a",
+        tool="act",
+        arguments={},
+        context={},
+        effect=declared.spec.effect,
+        approved=True,
+        expires_at=datetime.now(UTC),
+        max_result_bytes=1000,
+        reply_to=ReplyTo(client="c", conversation_id="c", partition=0),
+    )
+    running = runner.Runner(declared, None, Mask(), Tracing("test", None))
+    return await running.run(call, "", lambda: bool(options)), len(attempts)
+
+
+@pytest.mark.parametrize("on_thread", [False, True])
+@pytest.mark.parametrize("error", SURPRISES, ids=lambda error: type(error).__name__)
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, ("outcome_unknown", 1)),
+        ({"idempotent": True}, ("outcome_unknown", 3)),
+        ({"read_only": True}, ("error", 3)),
+    ],
+)
+async def test_any_other_exception_leaves_an_effect_in_doubt(options, expected, error, on_thread):
+    result, attempts = await run(error, on_thread=on_thread, **options)
+    assert (result.status, attempts) == expected
+    assert "private" not in result.content
+
+
+@pytest.mark.parametrize("options", [{}, {"idempotent": True}, {"read_only": True}])
+async def test_a_tool_error_says_that_it_did_not_happen(options):
+    result, attempts = await run(ToolError("No such loan."), **options)
+    assert (result.status, result.content, attempts) == ("error", "No such loan.", 1)
+
+
+async def test_a_tool_error_on_a_retry_says_nothing_of_the_attempt_before():
+    result, _ = await run(TimeoutError(), ToolError("The bank is closed."), idempotent=True)
+    assert (result.status, "The bank is closed." in result.content) == ("outcome_unknown", True)
+
+
+async def test_a_retry_that_works_settles_the_doubt():
+    assert (await run(TimeoutError(), "Paid.", idempotent=True))[0].status == "ok"
+
+
+async def test_a_tool_may_say_itself_that_it_does_not_know():
+    result, attempts = await run(OutcomeUnknownError("No reply."), idempotent=True)
+    assert (result.status, attempts) == ("outcome_unknown", 1)
+
+
+async def test_a_result_that_cannot_be_written_does_not_deny_the_work():
+    circular = []
+    circular.append(circular)
+    result, attempts = await run(circular, idempotent=True)
+    assert (result.status, attempts, "JSON" in result.content) == ("outcome_unknown", 1, True)
