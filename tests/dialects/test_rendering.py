@@ -91,7 +91,12 @@ def test_with_no_instructions_and_no_tools_there_is_no_system_message(name: Dial
 def test_an_imported_system_message_joins_the_instructions_only_at_the_start() -> None:
     messages = [SystemMessage("Be kind."), UserMessage("Hi"), SystemMessage("Be quick.")]
     written = DIALECTS["native"]().render(Prompt("Be brief.", (), messages)).messages
-    assert [each["content"] for each in written] == ["Be brief.\n\nBe kind.", "Hi", "Be quick."]
+    assert [each["content"] for each in written] == [
+        "Be brief.\n\nBe kind.",
+        "Hi",
+        "(No reply.)",
+        "System note: Be quick.",
+    ]
 
 
 def test_ordinary_markup_and_code_are_left_alone() -> None:

@@ -1,7 +1,7 @@
 """How each family of models is told about tools, and how it writes calls. No I/O."""
 
 from turnwire_generator.dialects.call_lists import TooLongError, check_call_count
-from turnwire_generator.dialects.dialect import Chat, Dialect
+from turnwire_generator.dialects.dialect import Chat, Dialect, Template
 from turnwire_generator.dialects.families import DIALECTS, Family, family_of
 from turnwire_generator.dialects.json_calls import read_arguments
 from turnwire_generator.dialects.literals import ParseError
@@ -15,6 +15,7 @@ __all__ = [
     "ParseError",
     "Reply",
     "ReplyParser",
+    "Template",
     "TooLongError",
     "check_call_count",
     "family_of",

@@ -13,6 +13,7 @@ from typing import ClassVar, NamedTuple, assert_never
 
 from turnwire_generator.dialects.literals import Cursor
 from turnwire_generator.dialects.markers import defuse
+from turnwire_generator.dialects.turns import Turns
 from turnwire_generator.prompt import (
     AssistantMessage,
     Correction,
@@ -34,6 +35,17 @@ class Chat(NamedTuple):
     """A JSON array, if the server is to present the tools."""
 
 
+class Template(NamedTuple):
+    """What a model's chat template refuses, beyond roles that do not alternate."""
+
+    refuses_system_role: bool = False
+    refuses_long_ids: bool = False
+    """It takes only call ids of nine letters and digits."""
+
+
+USUAL_TEMPLATE = Template()
+
+
 class Dialect(ABC):
     """One family's way to hear of tools and to call them."""
 
@@ -43,7 +55,8 @@ class Dialect(ABC):
     bare_lists: ClassVar[bool] = True
     """Whether a reply that is only a list of calls counts, as when a server strips markers."""
 
-    def __init__(self) -> None:
+    def __init__(self, template: Template = USUAL_TEMPLATE) -> None:
+        self.template = template
         self.tools_text = lru_cache(maxsize=256)(self.write_tools)
 
     @abstractmethod
@@ -70,29 +83,35 @@ class Dialect(ABC):
         leading = list(takewhile(lambda message: type(message) is SystemMessage, prompt.messages))
         instructions = joined("\n\n", prompt.instructions, *[each.content for each in leading])
         system = self.write_system(defuse(instructions), prompt.tools)
-        written = [{"role": "system", "content": system}] if system else []
+        turns = Turns()
+        if system:
+            (turns.add_note if self.template.refuses_system_role else turns.add_system)(system)
         for kind, run in groupby(prompt.messages[len(leading) :], type):
             if kind is ToolMessage:
-                written += self.write_results([m for m in run if isinstance(m, ToolMessage)])
-            else:
-                written += [self._write(m) for m in run if not isinstance(m, ToolMessage)]
-        return Chat(written)
+                results = [each for each in run if isinstance(each, ToolMessage)]
+                turns.add_results(self.write_results(results))
+                continue
+            for message in run:
+                if not isinstance(message, ToolMessage):
+                    self._add(turns, message)
+        return Chat(turns.written)
 
-    def _write(
-        self, message: SystemMessage | UserMessage | AssistantMessage | Correction
-    ) -> JsonObject:
+    def _add(
+        self, turns: Turns, message: SystemMessage | UserMessage | AssistantMessage | Correction
+    ) -> None:
         match message:
-            case UserMessage() | Correction():
-                role = "user"
+            case UserMessage():
+                turns.add_question(defuse(message.content))
+            case AssistantMessage() if message.calls:
+                turns.add_calls(self.write_calls(message))
             case AssistantMessage():
-                if message.calls:
-                    return self.write_calls(message)
-                role = "assistant"
+                turns.add_reply(defuse(message.content))
+            case Correction():
+                turns.add_note(defuse(message.content))
             case SystemMessage():
-                role = "system"
+                turns.add_note(defuse(f"System note: {message.content}"))
             case _:
                 assert_never(message)
-        return {"role": role, "content": defuse(message.content)}
 
 
 def joined(separator: str, *parts: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from turnwire_generator.dialects.dialect import Dialect
+from turnwire_generator.dialects.dialect import USUAL_TEMPLATE, Dialect, Template
 from turnwire_generator.dialects.hermes import Hermes
 from turnwire_generator.dialects.lfm import Lfm2, Lfm25
 from turnwire_generator.dialects.native import Native
@@ -31,10 +31,13 @@ class Family:
     sampling: JsonObject = field(default_factory=dict)
     starts_in_reasoning: bool = False
     """Its template ends the prompt in `<think>`, so a reply has only the closing tag."""
+    template: Template = USUAL_TEMPLATE
 
 
 _LFM = {"temperature": 0.1, "top_k": 50, "repetition_penalty": 1.05}
 _LFM_VL = {"temperature": 0.1, "min_p": 0.15, "repetition_penalty": 1.05}
+_MISTRAL = Template(refuses_long_ids=True)
+_EARLY_GEMMA = Template(refuses_system_role=True)
 _FAMILIES = {
     r"lfm-?3": Family("qwen3-xml", _LFM | {"repetition_penalty": 1.1}, starts_in_reasoning=True),
     r"lfm-?2[._]5.*(2\.6b|24b)": Family("lfm2.5", _LFM, starts_in_reasoning=True),
@@ -47,6 +50,8 @@ _FAMILIES = {
     r"qwen-?3(-coder|\.\d)": Family("qwen3-xml"),
     r"qwen-?3.*thinking": Family("hermes", starts_in_reasoning=True),
     r"qwen-?(2\.5|3)|hermes": Family("hermes"),
+    r"(mi[sx]|minis|magis|devs|codes|pix)tral": Family("native", template=_MISTRAL),
+    r"gemma-?([27]b|1\.1|2\b)": Family("native", template=_EARLY_GEMMA),
 }
 """The first pattern that is found in the name wins."""
 

@@ -3,7 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from turnwire_generator.dialects.dialect import Dialect, assistant_turn, flat_tool, joined
+from turnwire_generator.dialects.dialect import (
+    USUAL_TEMPLATE,
+    Dialect,
+    Template,
+    assistant_turn,
+    flat_tool,
+    joined,
+)
 from turnwire_generator.dialects.json_calls import read_json_calls, write_json_calls
 from turnwire_generator.dialects.literals import Cursor
 from turnwire_generator.dialects.markers import prompt_json
@@ -22,8 +29,8 @@ class Lfm25(Dialect):
     closer = "<|tool_call_end|>"
     tool_list = "List of tools: {}"
 
-    def __init__(self, *, json_calls: bool = False) -> None:
-        super().__init__()
+    def __init__(self, template: Template = USUAL_TEMPLATE, *, json_calls: bool = False) -> None:
+        super().__init__(template)
         self._json_calls = json_calls
 
     def write_system(self, instructions: str, tools: tuple[ToolOffer, ...]) -> str:

@@ -1,6 +1,7 @@
 """Any other model: the server's template presents the tools, and its parser reads the calls."""
 
 from collections.abc import Sequence
+from hashlib import blake2b
 
 from turnwire_generator.dialects.dialect import Chat, Dialect, result_text, wrapped_tool
 from turnwire_generator.dialects.literals import Cursor, ParseError
@@ -27,7 +28,7 @@ class Native(Dialect):
     def write_calls(self, message: AssistantMessage) -> JsonObject:
         calls = [
             {
-                "id": defuse(call.id),
+                "id": self._write_id(call.id),
                 "type": "function",
                 "function": {"name": defuse(call.name), "arguments": template_json(call.arguments)},
             }
@@ -39,7 +40,7 @@ class Native(Dialect):
         return [
             {
                 "role": "tool",
-                "tool_call_id": defuse(result.call_id),
+                "tool_call_id": self._write_id(result.call_id),
                 "name": defuse(result.tool),
                 "content": result_text(result),
             }
@@ -48,3 +49,8 @@ class Native(Dialect):
 
     def read_calls(self, cursor: Cursor, tools: Sequence[ToolOffer]) -> list[ToolCall]:
         raise ParseError("The tool call is incomplete or malformed: the server could not read it.")
+
+    def _write_id(self, call_id: str) -> str:
+        if self.template.refuses_long_ids:
+            return blake2b(call_id.encode(), digest_size=5).hexdigest()[:9]
+        return defuse(call_id)
