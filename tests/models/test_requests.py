@@ -4,9 +4,10 @@ from typing import Any
 import pytest
 from msgspec.structs import replace
 
+from tests.models.histories import step
 from tests.models.servers import PROMPT, TRACEPARENT, Rig, ask, chunk, replays, says, streams
 from turnwire.errors import SetupError
-from turnwire_generator.prompt import AssistantMessage, ToolCall, ToolMessage
+from turnwire_generator.prompt import AssistantMessage, ToolCall, ToolMessage, UserMessage
 
 LFM = "LiquidAI/LFM2.5-1.2B-Instruct"
 
@@ -110,3 +111,30 @@ async def test_a_mistake_in_the_configuration_is_named(
     server = await rig.server(says("Hi"))
     with pytest.raises(SetupError, match=named):
         rig.model(server, **config)
+
+
+async def test_mistral_gets_call_ids_in_the_one_form_that_its_template_takes(rig: Rig) -> None:
+    server, messages = await rig.server(says("Hi")), [UserMessage("Hours?"), *step(1, 1)]
+    model = rig.model(server, name="mistralai/Mistral-Nemo-Instruct-2407")
+    await ask(model, replace(PROMPT, messages=messages))
+    _, _, assistant, *results = server.bodies[0]["messages"]
+    ids = [call["id"] for call in assistant["tool_calls"]]
+    assert ids == [result["tool_call_id"] for result in results]
+    assert [(len(each), each.isalnum()) for each in set(ids)] == [(9, True)] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "roles"),
+    [
+        ("google/gemma-2-9b-it", ["user", "assistant", "user"]),
+        ("google/gemma-7b-it", ["user", "assistant", "user"]),
+        ("google/gemma-3-27b-it", ["system", "user"]),
+    ],
+)
+async def test_instructions_take_the_users_role_where_a_template_has_no_other(
+    rig: Rig, name: str, roles: list[str]
+) -> None:
+    server = await rig.server(says("Hi"))
+    await ask(rig.model(server, name=name))
+    messages = server.bodies[0]["messages"]
+    assert ([each["role"] for each in messages], messages[0]["content"]) == (roles, "Be brief.")

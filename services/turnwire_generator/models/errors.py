@@ -14,6 +14,10 @@ _OVERFLOW = re.compile(
     r"|(prompt|input) is too long|too many (input )?tokens",
     re.IGNORECASE,
 )
+_WINDOW = re.compile(
+    r"(?:context (?:length|size)(?: is| of)?|max_model_len|maximum model length(?: of)?)"
+    r"[ (=]+([1-9]\d{2,8})\b(?![,.]\d)"
+)
 _OUTPUT_LIMIT = re.compile(r"max_(completion_)?tokens|[1-9]\d* (output tokens|in the completion)")
 
 
@@ -34,6 +38,12 @@ class ModelError(Exception):
     def blames_output_limit(self) -> bool:
         """The window may hold the prompt, but not also all the output that was allowed."""
         return self.code is ErrorCode.CONTEXT_OVERFLOW and bool(_OUTPUT_LIMIT.search(str(self)))
+
+    @property
+    def stated_window(self) -> int | None:
+        """The window's tokens, which vLLM, SGLang and llama.cpp give when they refuse a prompt."""
+        found = _WINDOW.search(str(self))
+        return int(found[1]) if found else None
 
 
 def unavailable(cause: str) -> ModelError:

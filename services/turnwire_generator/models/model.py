@@ -5,20 +5,22 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from turnwire.errors import SetupError
-from turnwire_generator.dialects import DIALECTS, Dialect, family_of
+from turnwire_generator.dialects import DIALECTS, Dialect, Template, family_of
 from turnwire_generator.models.api import Api
 from turnwire_generator.models.errors import ModelError
 from turnwire_generator.models.ollama import OllamaApi
 from turnwire_generator.models.openai import OpenAiApi
+from turnwire_generator.models.room import Findings, Search, crowded_out
 from turnwire_generator.models.servers import Question, Servers, SilentCutError
 from turnwire_generator.models.transport import Transport
-from turnwire_generator.models.window import crowded_out, shrinking
-from turnwire_generator.prompt import Answer, Prompt, Tokens
+from turnwire_generator.prompt import Answer, Prompt
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.config import DialectName, ModelConfig
 from turnwire_schemas.events import ErrorCode
 
 _LIMIT_NAMES = ("max_tokens", "num_predict")
+_CRAMPED_ANSWERS = 3
+"""So many answers that had too little room end a step: each was paid for."""
 
 
 class Model:
@@ -36,7 +38,7 @@ class Model:
             )
         family = family_of(f"{config.name} {config.local or ''}")
         dialect_name = config.dialect or family.dialect
-        dialect = _dialect(dialect_name, json_calls=config.json_calls)
+        dialect = _dialect(dialect_name, family.template, json_calls=config.json_calls)
         told = config.starts_in_reasoning
         in_reasoning = family.starts_in_reasoning if told is None else told
         sampling = family.sampling | config.sampling
@@ -45,6 +47,7 @@ class Model:
         self.dialect_name: str = dialect_name
         self._limit = _take_limit(sampling)
         self._context_tokens = config.context_tokens
+        self._findings = Findings()
         self._transport = Transport(config)
 
         def servers(api: Api) -> Servers:
@@ -74,26 +77,33 @@ class Model:
         budget = prompt.max_output_tokens
         limit = self._limit if budget is None else max(1, min(budget, self._limit or budget))
         cause = f"The window holds {self._context_tokens} tokens."
-        cramped: Answer | None = None
-        spent = Tokens()
-        for fitted in shrinking(prompt, self._context_tokens, self._limit):
-            question = Question(fitted, traceparent, on_text)
+        search = Search(prompt, self._context_tokens, self._limit, self._findings.get(prompt))
+        answers: list[Answer] = []
+        while not search.is_hopeless:
+            fit = search.fit
+            question = Question(replace(prompt, messages=fit.messages), traceparent, on_text)
             try:
                 answer = await self._ask(question, limit)
             except ModelError as error:
                 if error.code is not ErrorCode.CONTEXT_OVERFLOW or question.shown:
                     raise
                 cause = str(error)
-                continue
+                if search.shrink(error.stated_window):
+                    continue
+                break
             cut_short = answer.finish_reason == "length" and crowded_out(answer.tokens, limit)
-            spent += answer.tokens
-            omitted = len(prompt.messages) - len(fitted.messages)
-            answer = replace(answer, tokens=spent, omitted=omitted)
-            if not cut_short or question.shown:
-                return answer
-            cramped = answer
-        if cramped:
-            return cramped
+            spent = answers[-1].tokens + answer.tokens if answers else answer.tokens
+            answers.append(
+                replace(answer, tokens=spent, omitted=fit.omitted, set_aside=fit.set_aside)
+            )
+            can_shrink = cut_short and search.shrink()
+            if not can_shrink or question.shown or len(answers) == _CRAMPED_ANSWERS:
+                break
+        if answers:
+            # Where less of the prompt did not help, the window was not what cut the answer.
+            if len(answers) < _CRAMPED_ANSWERS:
+                self._findings.put(prompt, search.finding())
+            return answers[-1]
         message = f"The instructions, tools and this turn overflow the context window. {cause}"
         raise ModelError(ErrorCode.CONTEXT_OVERFLOW, message)
 
@@ -110,12 +120,12 @@ class Model:
         return await self._ask(question, None)
 
 
-def _dialect(name: DialectName, *, json_calls: bool) -> Dialect:
+def _dialect(name: DialectName, template: Template, *, json_calls: bool) -> Dialect:
     if not json_calls:
-        return DIALECTS[name]()
+        return DIALECTS[name](template)
     if not name.startswith("lfm2"):
         raise SetupError(f"`json_calls` is for the LFM dialects, not for {name}.")
-    return DIALECTS[name](json_calls=True)
+    return DIALECTS[name](template, json_calls=True)
 
 
 def _take_limit(sampling: JsonObject) -> int | None:

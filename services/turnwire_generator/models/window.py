@@ -1,136 +1,156 @@
-"""Fits a prompt into a context window. No I/O.
+"""Fits a history into so many bytes. No I/O.
 
-Only the server can count tokens, so sizes here are cautious estimates and its refusal decides.
-Old turns go whole, so a call keeps its result, and many at once, so the prompt's start then stays
-the same for many steps. The open turn never goes: at worst its tool results are shortened.
+- Large results are shortened first, the oldest first. Old turns go only when that is not enough,
+  and whole, so a call keeps its result. The open turn and system messages never go.
+- Room is freed a quarter at a time, counted from the history's start. So the steps that follow
+  work out the same cuts, and the prompt's start stays the same until that quarter has filled.
+- A turn goes for good only if it would not fit even with all that is huge cut down. One that
+  merely makes way for something huge is set aside, and comes back.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
+from itertools import accumulate, chain, groupby, pairwise
+from typing import NamedTuple
 
-import msgspec
-from msgspec.structs import replace
+from turnwire_generator.models.sizes import message_size, shortened, size_of
+from turnwire_generator.prompt import StoredMessage, SystemMessage, ToolMessage, UserMessage
 
-from turnwire_generator.prompt import (
-    AssistantMessage,
-    Prompt,
-    StoredMessage,
-    Tokens,
-    ToolMessage,
-    ToolOffer,
-    UserMessage,
-)
+Messages = Sequence[StoredMessage]
 
-_BYTES_PER_TOKEN = 3
-"""English prose has about four, and JSON about three."""
-_MOST_BYTES_PER_TOKEN = 8
-_MESSAGE_BYTES = 48
-"""For a message's role and the markers around it."""
-_FORMAT_BYTES = 512
-"""For a dialect's words on how to call tools."""
-_OUTPUT_TOKENS = 4096
-_SHORTEST_RESULT_CHARS = 128
-_NOTICE = "\n[Shortened to fit the context window: {shown} of {total} characters are shown.]"
+_SHORT = 640
+"""The size down to which a result is shortened before a turn goes."""
+_SHORTEST = 256
+"""The same, where the open turn would not fit otherwise."""
 
 
-def shrinking(prompt: Prompt, context_tokens: int | None, limit: int | None) -> Iterator[Prompt]:
-    """Yield what to send: first the most that should fit, then less after each refusal.
+class Fit(NamedTuple):
+    messages: Messages
+    omitted: int = 0
+    """How many of the first messages, system messages aside, no later step needs."""
+    set_aside: int = 0
+    """How many more are left out of this step."""
+
+
+def fit(messages: Messages, room: int, lasting_room: int) -> Fit:
+    """Keep the most that fits. If the open turn cannot be made to, it is all that is kept.
 
     Args:
-        prompt: All that there is to say.
-        context_tokens: The window, if it is known.
-        limit: The most tokens that the model may write, if there is such a limit.
+        messages: The history, which ends with the open turn.
+        room: The bytes that there are for it in this step.
+        lasting_room: The most that later steps can be expected to have.
     """
-    if context_tokens is None:
-        room = None
-    else:
-        output = min(limit or _OUTPUT_TOKENS, context_tokens // (2 if limit else 4))
-        room = (context_tokens - output) * _BYTES_PER_TOKEN - _preamble_bytes(prompt)
-
-    messages = prompt.messages
-    if room is not None and _bytes(messages) > room:
-        messages = _latest_turns(messages, room // 2)
-    while _open_turn(messages) > 0:
-        yield prompt if messages is prompt.messages else replace(prompt, messages=messages)
-        messages = _latest_turns(messages, _bytes(messages) // 2)
-
-    shortened = messages
-    for shortened in _with_shorter_results(messages):
-        if room is None or _bytes(shortened) <= room:
-            yield replace(prompt, messages=shortened)
-    # Estimates are too rough to fail a turn by, unless it is beyond doubt.
-    if context_tokens is not None and room is not None and _bytes(shortened) > room:
-        size = _preamble_bytes(prompt) + _bytes(shortened)
-        if size <= context_tokens * _MOST_BYTES_PER_TOKEN:
-            yield replace(prompt, messages=shortened)
+    if size_of(messages) <= room:
+        return Fit(messages)
+    system = size_of(message for message in messages if isinstance(message, SystemMessage))
+    turns = _turns(messages)
+    omitted = _outgrown(turns, lasting_room - system)
+    kept = _latest(turns[omitted:], room - system)
+    left_out = len(turns) - len(kept)
+    front = [each for each in chain(*turns[:left_out]) if isinstance(each, SystemMessage)]
+    return Fit(
+        _with_shorter_results([*front, *chain(*kept[:-1])], kept[-1], room),
+        omitted=sum(len(_said(turn)) for turn in turns[:omitted]),
+        set_aside=sum(len(_said(turn)) for turn in turns[omitted:left_out]),
+    )
 
 
-def crowded_out(tokens: Tokens, limit: int | None) -> bool:
-    """Whether an answer that was cut off had too little room because the prompt filled the window.
-
-    Servers give one reason for that and for their own output limit. But windows come in
-    multiples of 256 tokens, and a prompt and an answer seldom add up to one by chance.
-    """
-    filled = (tokens.input + tokens.output + 1) % 256 <= 2
-    return filled and tokens.output < min(tokens.input // 3, limit or _OUTPUT_TOKENS)
+def ordinary(room: int) -> int:
+    """What may come and go without being huge, and what the open turn's results are sure of."""
+    return room // 8
 
 
-def _open_turn(messages: Sequence[StoredMessage]) -> int:
-    for index in range(len(messages) - 1, 0, -1):
-        if isinstance(messages[index], UserMessage):
-            return index
-    return 0
+def _turns(messages: Messages) -> list[Messages]:
+    starts = [at for at, each in enumerate(messages) if at and isinstance(each, UserMessage)]
+    return [messages[start:end] for start, end in pairwise([0, *starts, len(messages)])]
 
 
-def _latest_turns(messages: Sequence[StoredMessage], room: int) -> Sequence[StoredMessage]:
-    """The open turn, and as many whole turns before it as there is room for."""
-    start = _open_turn(messages)
-    room -= _bytes(messages[start:])
-    for index in range(start - 1, 0, -1):
-        room -= _message_bytes(messages[index])
-        if room < 0:
-            break
-        if isinstance(messages[index], UserMessage):
-            start = index
-    return messages[start:]
+def _outgrown(turns: list[Messages], room: int) -> int:
+    """How many turns no later step will have room for."""
+    *old, current = turns
+    if size_of(current) > ordinary(room):
+        current = _abridged(current)
+    sizes = [_least(_abridged(turn) if _is_huge(turn, room) else turn) for turn in old]
+    return _too_many(sizes, size_of(_said(current)), room)
 
 
-def _with_shorter_results(messages: Sequence[StoredMessage]) -> Iterator[Sequence[StoredMessage]]:
-    """Yield the messages whole, then with results cut at ever smaller powers of two."""
-    yield messages
-    longest = max((len(m.content) for m in messages if isinstance(m, ToolMessage)), default=0)
-    chars = 1 << max(longest - 2 * len(_NOTICE), 0).bit_length()
-    while (chars := chars // 2) >= _SHORTEST_RESULT_CHARS:
-        yield [_shorten(message, chars) for message in messages]
+def _latest(turns: list[Messages], room: int) -> list[Messages]:
+    """The turns that fit. A huge one that does not is abridged, or all before it would go too."""
+    *old, current = turns
+    results = [message_size(each) for each in current if isinstance(each, ToolMessage)]
+    assured = max(ordinary(room), sum(min(size, _SHORTEST) for size in results))
+    used = taken = size_of(_said(current)) - max(0, sum(results) - assured)
+    sizes = list(map(_least, old))
+    for at in reversed(range(len(old))):
+        if used + sizes[at] > room and _is_huge(old[at], room):
+            old[at] = _abridged(old[at])
+            sizes[at] = _least(old[at])
+        used += sizes[at]
+    return [*old[_too_many(sizes, taken, room) :], current]
 
 
-def _shorten(message: StoredMessage, chars: int) -> StoredMessage:
-    if not isinstance(message, ToolMessage) or len(message.content) <= chars + 2 * len(_NOTICE):
-        return message
-    notice = _NOTICE.format(shown=chars, total=len(message.content))
-    return replace(message, content=message.content[:chars] + notice)
+def _too_many(sizes: list[int], taken: int, room: int) -> int:
+    """How many of the first turns must go, and then those that go within the same quarter."""
+    excess = sum(sizes) + taken - room
+    wanted, freed = _in_quarters(excess, room), 0
+    for count, size in enumerate(sizes):
+        if freed >= excess and freed + size > wanted:
+            return count
+        freed += size
+    return len(sizes)
 
 
-def _preamble_bytes(prompt: Prompt) -> int:
-    return _MESSAGE_BYTES + _text_bytes(prompt.instructions) + _tool_bytes(prompt.tools)
+def _with_shorter_results(old: Messages, current: Messages, room: int) -> Messages:
+    messages = [*old, *current]
+    sizes = list(map(message_size, messages))
+    old_steps, steps = _results(old, 0), _results(current, len(old))
+    stages = (old_steps, _SHORT), (steps, max(ordinary(room), _SHORT)), (steps[:-1], _SHORT)
+    for stage, least in stages:
+        wanted = _in_quarters(sum(sizes) - room, room)
+        for step in stage:
+            wanted -= _level(sizes, step, wanted, least)
+    _level(sizes, list(chain(*steps)), sum(sizes) - room, _SHORTEST)
+    return [
+        shortened(message, size) if isinstance(message, ToolMessage) else message
+        for message, size in zip(messages, sizes, strict=True)
+    ]
 
 
-@lru_cache(maxsize=256)
-def _tool_bytes(tools: tuple[ToolOffer, ...]) -> int:
-    listed = sum(_MESSAGE_BYTES + len(msgspec.json.encode(tool)) for tool in tools)
-    return _FORMAT_BYTES + listed if tools else 0
+def _results(messages: Messages, offset: int) -> list[list[int]]:
+    """The positions of each step's results."""
+    runs = groupby(enumerate(messages, offset), lambda each: isinstance(each[1], ToolMessage))
+    return [[at for at, _ in run] for are_results, run in runs if are_results]
 
 
-def _bytes(messages: Sequence[StoredMessage]) -> int:
-    return sum(map(_message_bytes, messages))
+def _level(sizes: list[int], positions: list[int], wanted: int, least: int) -> int:
+    """Lower the largest of these sizes to one level that frees `wanted`. Return what was freed."""
+    largest = sorted((sizes[at] for at in positions), reverse=True)
+    if wanted <= 0 or not largest:
+        return 0
+    level = max((total - wanted) // count for count, total in enumerate(accumulate(largest), 1))
+    for at in positions:
+        sizes[at] = min(sizes[at], max(level, least))
+    return sum(largest) - sum(sizes[at] for at in positions)
 
 
-def _message_bytes(message: StoredMessage) -> int:
-    size = _MESSAGE_BYTES + _text_bytes(message.content)
-    if isinstance(message, AssistantMessage) and message.calls:
-        size += len(msgspec.json.encode(message.calls))
-    return size
+def _in_quarters(excess: int, room: int) -> int:
+    return excess + -excess % max(room // 4, 1)
 
 
-def _text_bytes(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode())
+def _said(turn: Messages) -> Messages:
+    return [message for message in turn if not isinstance(message, SystemMessage)]
+
+
+def _least(turn: Messages) -> int:
+    """An old turn's size once its results are short."""
+    return sum(
+        min(message_size(each), _SHORT) if isinstance(each, ToolMessage) else message_size(each)
+        for each in _said(turn)
+    )
+
+
+def _is_huge(turn: Messages, room: int) -> bool:
+    return _least(turn) > room // 2
+
+
+def _abridged(turn: Messages) -> Messages:
+    return [each if isinstance(each, SystemMessage) else shortened(each, _SHORT) for each in turn]
