@@ -8,10 +8,10 @@ from typing import Any, TypeAlias, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.errors import KafkaConnectionError, KafkaError, TopicAuthorizationFailedError
 from aiokafka.partitioner import murmur2
 
+from turnwire.connections import guard
 from turnwire.errors import SetupError
 from turnwire.settings import KafkaSettings
 from turnwire_schemas.limits import MAX_RECORD_BYTES
@@ -29,31 +29,22 @@ MEMBERSHIP: dict[str, Any] = {"session_timeout_ms": 6000, "heartbeat_interval_ms
 _RETRIES = 20
 
 
-def _send(self: AIOKafkaConnection, *args: Any, **kwargs: Any) -> Any:
-    """uvloop raises `RuntimeError` for a socket that has just closed; aiokafka expects `OSError`.
-
-    Left alone, that would end whichever of aiokafka's background tasks was sending.
-    """
-    try:
-        return _send_unguarded(self, *args, **kwargs)
-    except RuntimeError as error:
-        self.close(reason=CloseReason.CONNECTION_BROKEN)
-        raise KafkaConnectionError(f"{self} is closed") from error
-
-
-_send_unguarded, AIOKafkaConnection.send = AIOKafkaConnection.send, _send
-
-
 def consumer(settings: KafkaSettings, **options: Any) -> AIOKafkaConsumer:
-    return AIOKafkaConsumer(**settings.connection(), **READING, enable_auto_commit=False, **options)
+    made = AIOKafkaConsumer(**settings.connection(), **READING, enable_auto_commit=False, **options)
+    guard(made._client)
+    return made
 
 
 def producer(settings: KafkaSettings, **options: Any) -> AIOKafkaProducer:
-    return AIOKafkaProducer(**settings.connection(), **WRITING | options)
+    made = AIOKafkaProducer(**settings.connection(), **WRITING | options)
+    guard(made.client)
+    return made
 
 
 def admin(settings: KafkaSettings) -> AIOKafkaAdminClient:
-    return AIOKafkaAdminClient(**settings.connection())
+    made = AIOKafkaAdminClient(**settings.connection())
+    guard(made._client)
+    return made
 
 
 @asynccontextmanager
@@ -185,6 +176,11 @@ class Reader:
         while True:
             for records in (await self.consumer.getmany(timeout_ms=60_000)).values():
                 yield records
+
+    async def refetch(self) -> None:
+        """Drop what was fetched ahead, which after a refusal is one error for each partition."""
+        for partition in self.ends:
+            self.consumer.seek(partition, await self.consumer.position(partition))
 
 
 def partition_of(conversation_id: str, partitions: int) -> int:

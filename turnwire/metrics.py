@@ -4,15 +4,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import Concatenate, TypeVar, cast
 
-import prometheus_client
 from prometheus_client.metrics import MetricWrapperBase
 
 Metric = TypeVar("Metric", bound=MetricWrapperBase)
 
 SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
 """Histogram buckets, from an instant tool to a person's approval."""
-
-prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 @cache

@@ -17,8 +17,9 @@ import uvicorn
 import uvloop
 from faststream.asgi import AsgiFastStream, AsgiResponse
 from faststream.asgi.types import ASGIApp, Receive, Scope, Send
-from prometheus_client import make_asgi_app
+from prometheus_client import disable_created_metrics, make_asgi_app
 
+from turnwire.connections import guard_process
 from turnwire.errors import SetupError
 from turnwire.kafka import Cluster
 from turnwire.logs import configure_logs
@@ -71,6 +72,8 @@ def run_process(
         sys.stderr = cast(TextIO, MaskedStream(sys.stderr, mask))
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    guard_process()
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     code, tracing = os.EX_OK, None
     try:
         settings = ServiceSettings.read()
@@ -128,9 +131,13 @@ async def serve_http(
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(server.serve([listener]))
-        await work
-        server.should_exit = True
+        serving = tasks.create_task(server.serve([listener]))
+        try:
+            await work
+        finally:
+            # Also after a failure: each request that is cut off would log a traceback.
+            server.should_exit = True
+            await asyncio.wait([serving])
 
 
 class _Server(uvicorn.Server):

@@ -3,7 +3,6 @@
 import ast
 import inspect
 import json
-import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,9 +16,6 @@ from turnwire_schemas.base import JsonObject, explain
 
 _CHOICES = re.compile(r"\s*\(choices:\s*(\[.*\])\s*\)", re.IGNORECASE | re.DOTALL)
 _SECTION = re.compile(r"^((?:Args|Arguments|Returns|Raises):)$", re.MULTILINE)
-
-# It warns of every argument whose type the docstring leaves to the signature.
-logging.getLogger("griffe").setLevel(logging.ERROR)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +113,7 @@ def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
     text, notes = [], dict[str, str]()
     # griffe sees a section only after a blank line, which many docstrings leave out.
     docstring = _SECTION.sub(r"\n\1", inspect.getdoc(function) or "")
-    for section in griffe.Docstring(f"\n{docstring}").parse("google"):
+    for section in griffe.Docstring(f"\n{docstring}").parse("google", warnings=False):
         if isinstance(section, griffe.DocstringSectionText):
             text.append(section.value)
         elif isinstance(section, griffe.DocstringSectionParameters):
