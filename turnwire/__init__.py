@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from turnwire.client import Client
-    from turnwire.errors import OutcomeUnknownError, SetupError, ToolError, TurnError
+    from turnwire.errors import NoAnswerError, OutcomeUnknownError, SetupError, ToolError, TurnError
     from turnwire.settings import KafkaSettings
     from turnwire.signatures import FromContext, ToolContext
     from turnwire.streaming import TokensDiscarded
@@ -15,6 +15,7 @@ __all__ = [
     "Client",
     "FromContext",
     "KafkaSettings",
+    "NoAnswerError",
     "OutcomeUnknownError",
     "SetupError",
     "TokensDiscarded",
@@ -29,6 +30,7 @@ _HOMES = {
     "Client": "client",
     "FromContext": "signatures",
     "KafkaSettings": "settings",
+    "NoAnswerError": "errors",
     "OutcomeUnknownError": "errors",
     "SetupError": "errors",
     "TokensDiscarded": "streaming",

@@ -1,5 +1,6 @@
 """The services' SQLite files. Kafka has all that they hold, so a bad one is started afresh."""
 
+import errno
 import sqlite3
 import zlib
 from pathlib import Path
@@ -18,6 +19,7 @@ PRAGMA secure_delete = ON;        -- What was erased does not stay in free pages
 PRAGMA wal_autocheckpoint = 4000;
 """
 _DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def open_cache(file: Path | None, schema: str, *, memory_kb: int) -> sqlite3.Connection:
@@ -47,7 +49,8 @@ def stop_if_unwritable(error: BaseException, folder: Path | None) -> None:
     Raises:
         SetupError: `error` is the disk's fault.
     """
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_FAULTS:
+    is_full = isinstance(error, OSError) and error.errno in _NO_ROOM
+    if is_full or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_FAULTS:
         raise SetupError(
             f"Cannot write the cache in {folder or 'the temporary folder'}: {error}. "
             "Make room on that disk, or set TURNWIRE_CACHE_DIR to another. Nothing is lost."

@@ -2,31 +2,29 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
 
-from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
 from opentelemetry import propagate, trace
 
 from turnwire import kafka
-from turnwire.errors import TurnError
+from turnwire.errors import NoAnswerError, SetupError, TurnError
 from turnwire.feed import Feed, read_event
+from turnwire.sender import TOO_LARGE, Sender
 from turnwire.settings import KafkaSettings
 from turnwire.streaming import TokenOrder, TokensDiscarded
-from turnwire_schemas.base import JsonObject
+from turnwire.waiting import Wait, answers, ending_of
+from turnwire_schemas.base import JsonObject, unknown
 from turnwire_schemas.events import (
     EVENT_TYPES,
     ApprovalRequested,
-    ConversationAppended,
-    ConversationErased,
     Error,
     ErrorCode,
     Event,
     RequestRejected,
-    RequestRepeated,
-    Terminal,
     Token,
     TurnCancelled,
     TurnCompleted,
@@ -52,9 +50,11 @@ class TurnOptions(TypedDict, total=False):
     tools: list[str] | None
     context: JsonObject | None
     history: list[Any] | None
+    stream: bool
     deadline_s: float | None
     when_busy: Literal["queue", "reject", "interrupt"]
     response_schema: JsonObject | None
+    ttl_s: float | None
 
 
 class Client:
@@ -63,12 +63,12 @@ class Client:
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
         self._requests_topic = settings.names.requests(settings.client)
+        self._sender = Sender(settings, self._requests_topic)
         self._feed = Feed()
         self._stack = AsyncExitStack()
         self._token_lock = asyncio.Lock()
         self._follows_tokens = False
         self._cluster: kafka.Cluster
-        self._producer: AIOKafkaProducer
 
     @classmethod
     def from_env(cls, env_file: Path | str | None = None) -> Self:
@@ -79,11 +79,13 @@ class Client:
         try:
             enter = self._stack.enter_async_context
             self._cluster = await enter(kafka.Cluster.connect(self.settings))
-            await self._follow(self.settings.names.events(self.settings.client))
-            producer = kafka.producer(self.settings, enable_idempotence=True)
-            self._producer = await enter(kafka.started(producer))
-        except BaseException:
+            await self._follow(self.settings.names.events(self.settings.client), is_essential=True)
+            await enter(self._sender)
+        except BaseException as error:
             await self._stack.aclose()
+            if isinstance(error, KafkaError):
+                problem = f"Cannot use the topics of the client {self.settings.client!r}: {error}."
+                raise SetupError(f"{problem} Check that its user may read and write.") from error
             raise
         return self
 
@@ -96,13 +98,16 @@ class Client:
 
         Raises:
             TurnError: The turn failed or was cancelled.
+            NoAnswerError: Its outcome is not known, as when `deadline_s` passes with no word.
         """
+        check_options(options)
         message = _message(content, options)
+        wait = Wait(message)
         with self._feed.watch(message.conversation_id, _ENDINGS) as events:
-            await self.send(message)
+            await wait.within_deadline(self.send(message))
             ending = None
             while ending is None:
-                ending = _ending(await anext(events), message)
+                ending = ending_of(message, await wait.next(events))
         if isinstance(ending, TurnCancelled):
             raise TurnError(Error(code="cancelled", message=ending.reason, retryable=False))
         if isinstance(ending, TurnFailed):
@@ -115,6 +120,7 @@ class Client:
         With `tokens`, each step's text comes first as `Token`s, which add up to its `content`.
         A `TokensDiscarded` voids those of its step so far. Leaving early does not cancel the turn.
         """
+        check_options(options, "tokens")
         return self._stream(_message(content, options, stream=tokens))
 
     async def append(
@@ -166,18 +172,22 @@ class Client:
         """
         if request.request_id is None and not isinstance(request, Cancel):
             request = request.model_copy(update={"request_id": new_id()})
-        answers = _answers(request)
+        wait = Wait(request)
         with self._feed.watch(request.conversation_id, EVENT_TYPES) as events:
             await self.send(request)
-            event = await anext(events)
-            while isinstance(event, Token) or not answers(event):
-                event = await anext(events)
+            event = await wait.next(events)
+            while isinstance(event, Token) or not answers(request, event):
+                event = await wait.next(events)
         if isinstance(event, RequestRejected):
             raise TurnError(event.error)
         return event
 
     async def send(self, request: Request) -> None:
-        """Publish a request under the current trace, and return once Kafka has it."""
+        """Publish a request under the current trace, and return once Kafka has it.
+
+        Raises:
+            TurnError: Kafka refused it. Other requests are not affected.
+        """
         value = request.__pydantic_serializer__.to_json(request, exclude_none=True)
         if len(value) > MAX_REQUEST_BYTES:
             problem = f"The request has {len(value)} bytes; the limit is {MAX_REQUEST_BYTES}."
@@ -193,34 +203,45 @@ class Client:
             if span.get_span_context().is_valid:
                 propagate.inject(carrier, trace.set_span_in_context(span))
             headers = [(name, text.encode()) for name, text in carrier.items()]
-            key = request.conversation_id.encode()
-            await self._producer.send_and_wait(topic, value, key, headers=headers)
+            try:
+                await self._sender.send(request.conversation_id, value, headers)
+            except TOO_LARGE as error:
+                problem = f"The request has {len(value)} bytes, over max.message.bytes of {topic}."
+                raise TurnError(Error.of(ErrorCode.TOO_LARGE, problem)) from error
+            except KafkaError as error:
+                if error.retriable:
+                    raise NoAnswerError(request, f"Kafka did not confirm it: {error}.") from error
+                raise _unavailable(f"write to {topic}", error) from error
 
     async def events(
         self, *, from_start: bool = False, follow: bool = True
     ) -> AsyncIterator[Event]:
-        """Yield the events of all this client's conversations.
+        """Yield the events of all this client's conversations. One that is unreadable is logged.
 
         Args:
             from_start: Begin with the oldest that Kafka still has, rather than the next.
             follow: Go on for ever, rather than stop at what is now the end.
         """
-        partitions = await self._cluster.partitions(
-            self.settings.names.events(self.settings.client)
-        )
-        async with kafka.Reader.open(self.settings, partitions, from_end=not from_start) as reader:
-            async for records in reader.follow() if follow else reader.catch_up():
-                for event in filter(None, map(read_event, records)):
-                    yield event
+        topic = self.settings.names.events(self.settings.client)
+        try:
+            partitions = await self._cluster.partitions(topic)
+            opening = kafka.Reader.open(self.settings, partitions, from_end=not from_start)
+            async with opening as reader:
+                async for records in reader.follow() if follow else reader.catch_up():
+                    for event in filter(None, map(read_event, records)):
+                        yield event
+        except KafkaError as error:
+            raise _unavailable(f"read {topic}", error) from error
 
     async def _stream(self, message: Message) -> Items:
-        order = TokenOrder()
+        order, wait = TokenOrder(), Wait(message)
         asked: set[str] = set()
         if message.stream:
-            await self._follow_tokens()
+            await wait.within_deadline(self._follow_tokens())
         with self._feed.watch(message.conversation_id) as items:
-            await self.send(message)
-            async for item in items:
+            await wait.within_deadline(self.send(message))
+            while True:
+                item = await wait.next(items)
                 if isinstance(item, ApprovalRequested) and item.request_id == message.request_id:
                     asked.add(item.call_id)
                 is_about_a_call = isinstance(item, RequestRejected) and item.call_id in asked
@@ -228,7 +249,7 @@ class Client:
                     continue
                 for each in order.around(item) if message.stream else [item]:
                     yield each
-                if ending := _ending(item, message):
+                if ending := ending_of(message, item):
                     if ending is not item:  # It is the outcome of an earlier, repeated request.
                         yield ending
                     return
@@ -236,47 +257,39 @@ class Client:
     async def _follow_tokens(self) -> None:
         async with self._token_lock:
             if not self._follows_tokens:
-                await self._follow(self.settings.names.tokens(self.settings.client))
+                topic = self.settings.names.tokens(self.settings.client)
+                try:
+                    await self._follow(topic, is_essential=False)
+                except KafkaError as error:
+                    raise _unavailable(f"read {topic}", error) from error
                 self._follows_tokens = True
 
-    async def _follow(self, topic: str) -> None:
+    async def _follow(self, topic: str, *, is_essential: bool) -> None:
         opening = kafka.Reader.open(
             self.settings, await self._cluster.partitions(topic), from_end=True
         )
         reader = await self._stack.enter_async_context(opening)
-        self._stack.callback(asyncio.create_task(self._feed.pump(reader)).cancel)
+        pumping = asyncio.create_task(self._feed.pump(reader, is_essential=is_essential))
+        self._stack.callback(pumping.cancel)
 
 
 def new_id() -> str:
     return os.urandom(12).hex()
 
 
+def check_options(options: Iterable[str], *other_keywords: str) -> None:
+    """Raise `TypeError` for a name that is not in `TurnOptions`, as a signature would."""
+    known = TurnOptions.__optional_keys__
+    for name in options:
+        if name not in known:
+            raise TypeError(unknown("option", name, [*known, *other_keywords]))
+
+
 def _message(content: str, options: TurnOptions, *, stream: bool = False) -> Message:
-    fields = {"conversation_id": new_id(), **options, "content": content, "stream": stream}
+    fields = {"conversation_id": new_id(), "stream": stream, **options, "content": content}
     return Message.model_validate(fields | {"request_id": options.get("request_id") or new_id()})
 
 
-def _ending(item: Event | Token, message: Message) -> Terminal | None:
-    if item.request_id != message.request_id:
-        return None
-    if isinstance(item, RequestRepeated) and item.ended:
-        if item.outcome is None:
-            problem = "This request_id was used before, for an append or a turn now erased."
-            raise TurnError(Error.of(ErrorCode.NOT_APPLICABLE, problem))
-        return item.outcome
-    return item if isinstance(item, Terminal) else None
-
-
-def _answers(request: Append | Approval | Cancel | Erase) -> Callable[[Event], bool]:
-    def is_answer(event: Event) -> bool:
-        is_its_own = event.request_id == request.request_id
-        if isinstance(request, Approval):
-            return getattr(event, "decision_id", None) == request.request_id or is_its_own
-        if isinstance(request, Cancel):
-            refused = isinstance(event, RequestRejected) and event.call_id is None
-            named = is_its_own or request.request_id is None
-            return named and (refused or isinstance(event, TurnCancelled))
-        ends = ConversationAppended | ConversationErased | RequestRejected | RequestRepeated
-        return is_its_own and isinstance(event, ends)
-
-    return is_answer
+def _unavailable(action: str, cause: KafkaError) -> TurnError:
+    message = f"Cannot {action}: {cause}."
+    return TurnError(Error(code="unavailable", message=message, retryable=True))

@@ -1,6 +1,7 @@
 """The exceptions that Turnwire raises, and the one that tools raise."""
 
 from turnwire_schemas.events import Error
+from turnwire_schemas.requests import Request
 
 
 class SetupError(Exception):
@@ -21,3 +22,16 @@ class TurnError(Exception):
     def __init__(self, error: Error) -> None:
         super().__init__(f"{error.code}: {error.message}")
         self.error = error
+
+
+class NoAnswerError(TurnError):
+    """It is not known what became of a request. Sending it again under these ids finds out."""
+
+    def __init__(self, request: Request, cause: str) -> None:
+        self.conversation_id, self.request_id = request.conversation_id, request.request_id
+        message = f"{cause} The outcome is not known."
+        if self.request_id:
+            ids = f"conversation_id={self.conversation_id!r} and request_id={self.request_id!r}"
+            message += f" To pick it up, repeat the request with {ids}."
+        # Under a new `request_id`, it could run twice.
+        super().__init__(Error(code="no_answer", message=message, retryable=False))

@@ -1,19 +1,37 @@
 """Hands a client's events and tokens to whoever is watching their conversation."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator
+import logging
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+
+from aiokafka.errors import KafkaError
+from pydantic import BaseModel, ValidationError
 
 from turnwire.kafka import KafkaRecord, Reader, header
+from turnwire_schemas.base import explain
 from turnwire_schemas.events import EVENT_TYPES, Event, Token
 
+log = logging.getLogger(__name__)
+
 _TYPES: dict[str, type[Event | Token]] = {**EVENT_TYPES, "token": Token}
+_RETRY_S = 0.5
 
 
-def read_event(record: KafkaRecord) -> Event | None:
-    """Decode a record of the events topic, unless its type is from a later release."""
-    kind = EVENT_TYPES.get(header(record, "ce_type"))
-    return kind.model_validate_json(record.value) if kind else None
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Stands in for events that could not be read."""
+
+    cause: str
+    request_ids: Collection[str | None] | None = None
+    """The requests that they were about. None if it could be any."""
+
+    def concerns(self, request_id: str | None) -> bool:
+        return self.request_ids is None or request_id is None or request_id in self.request_ids
+
+
+Delivery = Event | Token | Gap | Exception
 
 
 class Watch:
@@ -21,16 +39,7 @@ class Watch:
 
     def __init__(self, types: Collection[str]) -> None:
         self.types = types
-        self.queue: asyncio.Queue[Event | Token | Exception] = asyncio.Queue()
-
-    def __aiter__(self) -> AsyncIterator[Event | Token]:
-        return self
-
-    async def __anext__(self) -> Event | Token:
-        item = await self.queue.get()
-        if isinstance(item, Exception):
-            raise item
-        return item
+        self.queue: asyncio.Queue[Delivery] = asyncio.Queue()
 
 
 class Feed:
@@ -54,24 +63,66 @@ class Feed:
             if not watches:
                 del self._watches[key]
 
-    async def pump(self, reader: Reader) -> None:
+    async def pump(self, reader: Reader, *, is_essential: bool) -> None:
+        """Outlast Kafka's refusals. If the topic `is_essential`, those who wait are told."""
         try:
-            async for records in reader.follow():
-                for record in records:
-                    if watches := self._watches.get(record.key):
-                        self._deliver(record, watches)
+            while True:
+                try:
+                    await self._follow(reader)
+                except KafkaError as error:
+                    log.warning("Cannot read from Kafka: %s", error)
+                    if is_essential:
+                        self._tell_all(Gap(f"Kafka refused to hand over events: {error}."))
+                await asyncio.sleep(_RETRY_S)
+                await reader.refetch()
         except Exception as error:
             self.fail(error)
 
     def fail(self, error: Exception) -> None:
         self._failure = error
-        for watches in self._watches.values():
-            for watch in watches:
-                watch.queue.put_nowait(error)
+        self._tell_all(error)
+
+    async def _follow(self, reader: Reader) -> None:
+        async for records in reader.follow():
+            for record in records:
+                if watches := self._watches.get(record.key):
+                    self._deliver(record, watches)
 
     def _deliver(self, record: KafkaRecord, watches: set[Watch]) -> None:
         kind, item = header(record, "ce_type"), None
         for watch in watches:
             if kind in watch.types:
-                item = item or _TYPES[kind].model_validate_json(record.value)
+                item = item or _decode(record, kind)
+                if kind != "token" or not isinstance(item, Gap):  # Tokens may be lost.
+                    watch.queue.put_nowait(item)
+
+    def _tell_all(self, item: Gap | Exception) -> None:
+        for watches in self._watches.values():
+            for watch in watches:
                 watch.queue.put_nowait(item)
+
+
+def read_event(record: KafkaRecord) -> Event | None:
+    """Decode a record of the events topic, unless it is unreadable or of a later release's type."""
+    kind = header(record, "ce_type")
+    item = _decode(record, kind) if kind in EVENT_TYPES else None
+    return None if isinstance(item, Gap | Token) else item
+
+
+class _Ids(BaseModel, defer_build=True):
+    request_id: str | None = None
+    decision_id: str | None = None
+
+
+def _decode(record: KafkaRecord, kind: str) -> Event | Token | Gap:
+    try:
+        return _TYPES[kind].model_validate_json(record.value or b"")
+    except ValidationError as error:
+        place = f"{record.topic}[{record.partition}]@{record.offset}"
+        cause = f"The {kind} at {place} cannot be read by this release: {explain(error)}."
+    log.warning(cause)
+    try:
+        ids = _Ids.model_validate_json(record.value or b"")
+    except ValidationError:
+        ids = _Ids()
+    return Gap(cause, (ids.request_id, ids.decision_id))

@@ -132,7 +132,8 @@ class ToolCalled(ConversationEvent):
 class ToolOutcome(ConversationEvent):
     call_id: str
     tool: str
-    status: Status
+    status: Status | str
+    """Later releases may add statuses."""
     content: str
     truncated: bool = False
     original_bytes: int
@@ -178,7 +179,8 @@ class TurnCancelled(ConversationEvent):
     """Terminal: the turn was stopped on request."""
 
     type: Literal["turn.cancelled"] = "turn.cancelled"
-    reason: Literal["cancelled", "interrupted", "erased"]
+    reason: Literal["cancelled", "interrupted", "erased"] | str
+    """Later releases may add reasons."""
 
 
 Terminal = TurnCompleted | TurnFailed | TurnCancelled

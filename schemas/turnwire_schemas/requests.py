@@ -1,10 +1,10 @@
 """What a backend publishes on `<ns>.requests.<client>`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Json, StringConstraints
 
-from turnwire_schemas.base import JsonObject, Record
+from turnwire_schemas.base import JsonObject, Record, unknown
 from turnwire_schemas.limits import MAX_ID_CHARS, json_problem
 from turnwire_schemas.validation import JsonSchema
 
@@ -67,7 +67,17 @@ def _every_call_answered(messages: list[PastMessage]) -> list[PastMessage]:
 PastMessages = Annotated[list[PastMessage], AfterValidator(_every_call_answered)]
 
 
-class Message(Record):
+class _Request(Record):
+    """Building one in Python refuses an unknown field. Reading one from the wire ignores it."""
+
+    def __new__(cls, /, **fields: Any) -> Self:
+        for name in fields:
+            if name not in cls.__pydantic_fields__:
+                raise TypeError(unknown("field", name, cls.__pydantic_fields__))
+        return super().__new__(cls)
+
+
+class Message(_Request):
     """Starts a turn."""
 
     type: Literal["message"] = "message"
@@ -101,7 +111,7 @@ def _require_type(schema: JsonObject) -> None:
     schema["required"] = ["type", *schema["required"]]
 
 
-class _Typed(Record):
+class _Typed(_Request):
     """On the wire, only a message may leave out its `type`."""
 
     model_config = ConfigDict(json_schema_extra=_require_type)

@@ -9,7 +9,7 @@ from typing import Self, Unpack
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from turnwire.client import Client, TurnOptions
+from turnwire.client import Client, TurnOptions, check_options
 from turnwire.config import load_config
 from turnwire.settings import KafkaSettings
 from turnwire_ops.local.stack import Stack
@@ -86,6 +86,7 @@ class System:
         **options: Unpack[TurnOptions],
     ) -> Turn:
         """Run one turn. Calls that need approval are rejected, unless `approve` is set."""
+        check_options(options, "approve", "client")
         name = client or self._default_client
         return Turn(self._portal.call(self._ask, name, content, approve, options))
 
@@ -98,8 +99,8 @@ class System:
         client, events = self._clients[name], []
         async with asyncio.timeout(_TURN_TIMEOUT_S):
             async for event in client.stream(content, tokens=False, **options):
-                assert isinstance(event, Event)
-                events.append(event)
+                if isinstance(event, Event):
+                    events.append(event)
                 if isinstance(event, ApprovalRequested):
                     decide = client.approve if approve else client.reject
                     await decide(event.conversation_id, event.call_id, by="test")
