@@ -25,6 +25,7 @@ _STATUSES: dict[str, int] = {
     ErrorCode.MODEL_UNAVAILABLE: 503,
     ErrorCode.TOOLS_UNAVAILABLE: 503,
     ErrorCode.DEADLINE_EXCEEDED: 504,
+    "no_answer": 504,
 }
 
 

@@ -3,15 +3,22 @@
 Events come live while the reader keeps up, and from the index whenever it has fallen behind, so
 it misses none and holds a bounded amount of memory. Tokens that it is too slow for are dropped,
 and made up for in one piece when their step ends.
+
+An id whose history and events are all gone starts again from `seq` 1, and so does its reader.
 """
 
 import json
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
 
+from pydantic import ValidationError
+
+from turnwire.feed import Gap
 from turnwire.streaming import TokenOrder, TokensDiscarded
 from turnwire_gateway import sse
 from turnwire_gateway.index import Index, queries
+from turnwire_gateway.index.views import Conversation
 from turnwire_gateway.link import Link
 from turnwire_schemas.events import EVENT_TYPES, Event, StepFinished, Terminal, Token
 
@@ -32,6 +39,10 @@ async def follow(
             if is_behind or (backlog.has_dropped and backlog.empty()):
                 is_behind = backlog.has_dropped = False
                 await index.catch_up([client])
+                if latest := await index.database.run(
+                    queries.conversation, client, conversation_id
+                ):
+                    position.compare_with(latest)
                 while page := await index.database.run(
                     queries.events,
                     client,
@@ -45,9 +56,11 @@ async def follow(
             item = await backlog.get()
             if isinstance(item, Exception):
                 raise item
-            if isinstance(item, Token):
+            if isinstance(item, Gap):
+                is_behind = True
+            elif isinstance(item, Token):
                 yield position.on_token(item)
-            elif item.seq == position.seq + 1:
+            elif position.is_next(item):
                 yield position.on_event(item)
             else:
                 is_behind = (item.seq or 0) > position.seq
@@ -58,19 +71,32 @@ class _Position:
 
     def __init__(self, seq: int, *, tokens: bool) -> None:
         self.seq = seq
+        self._time = 0.0
+        """Of the latest event that is known to exist. It tells a new `seq` 1 from the old one."""
         self._wants_tokens = tokens
         self._orders: dict[str, TokenOrder] = {}
         self._ended: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
 
+    def compare_with(self, latest: Conversation) -> None:
+        self._time = max(self._time, latest.updated_at.timestamp())
+        if latest.seq < self.seq:
+            self.seq = 0
+
+    def is_next(self, event: Event) -> bool:
+        starts_again = event.seq == 1 and event.time.timestamp() > self._time
+        return event.seq == self.seq + 1 or starts_again
+
     def on_stored(self, body: bytes) -> bytes:
+        """An event that this release cannot decode is passed on for the reader to try."""
         fields = json.loads(body)
         if kind := EVENT_TYPES.get(fields["type"]):
-            return self.on_event(kind.model_validate(fields))
+            with suppress(ValidationError):
+                return self.on_event(kind.model_validate(fields))
         self.seq = fields["seq"]
-        return sse.frame(body, name=fields["type"], seq=self.seq)
+        return sse.frame(json.dumps(fields).encode(), name=fields["type"], seq=self.seq)
 
     def on_event(self, event: Event) -> bytes:
-        self.seq = event.seq or self.seq
+        self.seq, self._time = event.seq or self.seq, max(self._time, event.time.timestamp())
         return b"".join(map(sse.frame_of, self._with_tokens(event)))
 
     def on_token(self, token: Token) -> bytes:

@@ -1,7 +1,7 @@
 """The gateway's `Client`s, which never wait without a limit and never buffer without one."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Self
@@ -10,16 +10,18 @@ import structlog
 from aiokafka.errors import KafkaError
 
 from turnwire.client import Client, Items
-from turnwire.errors import SetupError
-from turnwire.feed import Feed
+from turnwire.errors import SetupError, TurnError
+from turnwire.feed import Delivery, Feed, Gap
+from turnwire.sender import Sender
 from turnwire.settings import KafkaSettings
 from turnwire_gateway.errors import RefusalError, unavailable
-from turnwire_schemas.events import EVENT_TYPES, Event, Token
+from turnwire_schemas.events import EVENT_TYPES, ErrorCode
 from turnwire_schemas.requests import Cancel, Message, Request
 
 log = structlog.get_logger()
 
 _KAFKA_TIMEOUT_S = 10
+_PROBE_TIMEOUT_S = 2
 _MAX_BACKLOG_BYTES = 256 * 1024
 _STOPPING = "This gateway is stopping."
 
@@ -38,16 +40,16 @@ async def answer_within(wait_s: float) -> AsyncIterator[None]:
                 _patience.reset(outer)
 
 
-class Backlog(asyncio.Queue[Event | Token | Exception]):
+class Backlog(asyncio.Queue[Delivery]):
     """What a reader has yet to take. When it holds too much, it drops what comes and says so."""
 
     has_dropped = False
     _bytes = 0
 
-    def put_nowait(self, item: Event | Token | Exception) -> None:
+    def put_nowait(self, item: Delivery) -> None:
         if self.empty():
             self._bytes = 0
-        if not isinstance(item, Exception):
+        if not isinstance(item, Gap | Exception):
             if self._bytes > _MAX_BACKLOG_BYTES:
                 self.has_dropped = True
                 return
@@ -66,8 +68,9 @@ class _Feed(Feed):
 class Link(Client):
     _feed: _Feed
 
-    def __init__(self, settings: KafkaSettings) -> None:
+    def __init__(self, settings: KafkaSettings, on_send_failure: Callable[[], None]) -> None:
         super().__init__(settings)
+        self._on_send_failure = on_send_failure
         self._feed = _Feed()
         self._backlogs: set[Backlog] = set()
         self._is_stopping = False
@@ -82,8 +85,16 @@ class Link(Client):
         await super().__aexit__()
 
     async def send(self, request: Request) -> None:
-        async with _reaching_kafka("Kafka did not confirm the request. It may still arrive."):
-            await super().send(request)
+        unconfirmed = "Kafka did not confirm the request. It may still arrive."
+        if request.request_id:
+            unconfirmed += f" Repeat it with request_id={request.request_id!r} to find out."
+        try:
+            async with _reaching_kafka(unconfirmed):
+                await super().send(request)
+        except (RefusalError, TurnError) as failure:
+            if failure.error.code != ErrorCode.TOO_LARGE:
+                self._on_send_failure()
+            raise
         if patience := _patience.get(None):
             timeout, wait_s = patience
             timeout.reschedule(asyncio.get_running_loop().time() + wait_s)
@@ -96,7 +107,7 @@ class Link(Client):
         """Cancel the running turn, for a caller that is gone and so can await nothing."""
 
         async def cancel() -> None:
-            with suppress(RefusalError):
+            with suppress(RefusalError, TurnError):
                 await self.send(Cancel(conversation_id=conversation_id))
 
         task = asyncio.create_task(cancel())
@@ -136,6 +147,7 @@ class Links:
         self._clients = clients
         self._locks = {client: asyncio.Lock() for client in clients}
         self._links: dict[str, Link] = {}
+        self._has_failed = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -146,16 +158,49 @@ class Links:
     async def get(self, client: str) -> Link:
         if (link := self._links.get(client)) and not link.is_broken:
             return link
-        async with _reaching_kafka("The gateway cannot connect to Kafka."), self._locks[client]:
-            if (link := self._links.get(client)) and link.is_broken:
-                await self._links.pop(client).__aexit__()
-            if client not in self._links:
-                self._links[client] = await Link(self._clients[client]).__aenter__()
-            return self._links[client]
+        try:
+            async with _reaching_kafka("The gateway cannot connect to Kafka."):
+                return await self._connect(client)
+        except RefusalError:
+            self._note_failure()
+            raise
+
+    async def can_send(self) -> bool:
+        """After a failure, find out without a request, since a gateway that is not ready gets none.
+
+        One client that can send is enough. If one that lost its rights counted, every replica
+        would stop serving the others.
+        """
+        if self._has_failed:
+            probes = await asyncio.gather(*map(_may_write, self._clients.values()))
+            self._has_failed = not any(probes)
+        return not self._has_failed
 
     def end_backlogs(self) -> None:
         for link in self._links.values():
             link.end_backlogs()
+
+    async def _connect(self, client: str) -> Link:
+        async with self._locks[client]:
+            if (link := self._links.get(client)) and link.is_broken:
+                await self._links.pop(client).__aexit__()
+            if client not in self._links:
+                link = Link(self._clients[client], self._note_failure)
+                self._links[client] = await link.__aenter__()
+            return self._links[client]
+
+    def _note_failure(self) -> None:
+        self._has_failed = True
+
+
+async def _may_write(settings: KafkaSettings) -> bool:
+    """Kafka gives a producer id only to a user that may write, and a client has one such topic."""
+    sender = Sender(settings, settings.names.requests(settings.client))
+    try:
+        async with asyncio.timeout(_PROBE_TIMEOUT_S), sender:
+            return True
+    except (KafkaError, TimeoutError):
+        return False
 
 
 @asynccontextmanager
@@ -166,3 +211,6 @@ async def _reaching_kafka(failure: str) -> AsyncIterator[None]:
     except (KafkaError, SetupError, TimeoutError) as error:
         log.warning(failure, cause=repr(error))
         raise unavailable(failure) from None
+    except TurnError as refusal:
+        log.warning("Kafka refused a request", cause=refusal.error.message)
+        raise

@@ -38,18 +38,24 @@ async def serve(
 
         async def is_ready() -> bool:
             reachable = await asyncio.gather(*(each.is_reachable() for each in clusters.values()))
-            return all(reachable) and index.is_built and not stopping.is_set()
+            is_serving = all(reachable) and index.is_built and not stopping.is_set()
+            return is_serving and await gateway.links.can_send()
 
         app = Observed(build_app(gateway), unobserved=dict(health_routes(is_ready)))
         await serve_http(app, settings, _work(gateway, app, stopping), stopping)
 
 
 async def _work(gateway: Gateway, app: Observed, stopping: asyncio.Event) -> None:
-    async with asyncio.TaskGroup() as tasks:
-        indexing = tasks.create_task(gateway.index.run())
+    indexing = asyncio.create_task(gateway.index.run())
+    indexing.add_done_callback(lambda _: stopping.set())
+    try:
         await stopping.wait()
         # Event streams can resume on another replica. Turns under way are given time to end.
         gateway.links.end_backlogs()
         with suppress(TimeoutError):
             await asyncio.wait_for(app.idle.wait(), _DRAIN_S)
+        if indexing.done():
+            indexing.result()
+    finally:
         indexing.cancel()
+        await asyncio.wait([indexing])

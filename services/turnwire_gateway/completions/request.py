@@ -90,7 +90,7 @@ class CompletionRequest(Record):
             raise ValueError("messages: the last one must be a user's, and not be empty")
         return self
 
-    def message(self, conversation_id: str) -> Message:
+    def message(self, conversation_id: str, *, ttl_s: float) -> Message:
         *earlier, last = self._dialogue
         instructions = [m.text for m in self.messages if m.role in _INSTRUCTING and m.text]
         return Message(
@@ -102,6 +102,7 @@ class CompletionRequest(Record):
             history=[dict(message) | {"content": message.text} for message in earlier] or None,
             context=self.context,
             response_schema=self.response_format.response_schema,
+            ttl_s=ttl_s,
         )
 
     @property

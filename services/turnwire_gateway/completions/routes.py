@@ -44,7 +44,9 @@ async def complete_a_chat(request: Request, access: Authenticated) -> Response:
     access.require_client()
     body = CompletionRequest.model_validate(await read_body(request))
     _require_agent(access, body.model)
-    message, link = body.message(f"chatcmpl-{new_id()}"), await access.link()
+    # Nobody continues this conversation, so its history need not outlast its events.
+    message = body.message(f"chatcmpl-{new_id()}", ttl_s=access.gateway.config.kafka.retention_s)
+    link = await access.link()
     if body.stream:
         return sse.response(sse.relay(_chunks(link, message, body)))
     async with _while_connected(request):

@@ -10,15 +10,26 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from turnwire import caches
+from turnwire.errors import SetupError
+from turnwire_gateway.errors import RefusalError
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class DiskError(RefusalError, SetupError):
+    """A query that meets it is refused. When the index does, the gateway stops with its text."""
+
+    def __init__(self, cause: SetupError) -> None:
+        super().__init__("unavailable", "This gateway's disk is full or failing.", retryable=True)
+        self.args = cause.args
 
 
 class Database:
     """Without a folder, it is a nameless file that goes with the process."""
 
     def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
         self._file = folder and folder / "index.sqlite"
         self._thread = ThreadPoolExecutor(1, "index")
         self._connection = connect(self._file)
@@ -30,7 +41,14 @@ class Database:
         **kwargs: P.kwargs,
     ) -> T:
         work = partial(job, self._connection, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except sqlite3.OperationalError as error:
+            try:
+                caches.stop_if_unwritable(error, self._folder)
+            except SetupError as cause:
+                raise DiskError(cause) from None
+            raise
 
     def clear(self) -> None:
         """Start from nothing. No job may be running."""

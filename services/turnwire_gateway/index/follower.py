@@ -38,6 +38,7 @@ class Index:
         self.database = database
         self._retention_s = retention_s
         self._followers: dict[str, _Follower] = {}
+        self._has_stopped = False
 
     @classmethod
     @asynccontextmanager
@@ -68,12 +69,17 @@ class Index:
         return all(follower.has_caught_up for follower in self._followers.values())
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for follower in self._followers.values():
+                    tasks.create_task(follower.run())
+                while True:
+                    await asyncio.sleep(_EXPIRY_S)
+                    await self._expire()
+        finally:
+            self._has_stopped = True
             for follower in self._followers.values():
-                tasks.create_task(follower.run())
-            while True:
-                await asyncio.sleep(_EXPIRY_S)
-                await self._expire()
+                follower.release()
 
     async def catch_up(self, clients: Iterable[str]) -> None:
         """Return once the index has every event that these clients have now."""
@@ -84,6 +90,8 @@ class Index:
                     await finished.wait()
         except TimeoutError:
             raise unavailable("The index is being built, or Kafka cannot be reached.") from None
+        if self._has_stopped:
+            raise unavailable("This gateway is stopping.")
 
     async def _expire(self) -> None:
         cutoff, has_expired = time.time() - self._retention_s, False
@@ -112,7 +120,7 @@ class _Follower:
         self._database = database
         self._retention_s = retention_s
         self._asked = asyncio.Event()
-        self._next_round = asyncio.Event()
+        self._this_round, self._next_round = asyncio.Event(), asyncio.Event()
 
     @classmethod
     @asynccontextmanager
@@ -147,13 +155,18 @@ class _Follower:
         self._asked.set()
         return self._next_round
 
+    def release(self) -> None:
+        """There will be no more rounds, so let nobody wait for one."""
+        self._this_round.set()
+        self._next_round.set()
+
     async def run(self) -> None:
         while True:
             self._asked.clear()
-            this_round, self._next_round = self._next_round, asyncio.Event()
+            self._this_round, self._next_round = self._next_round, asyncio.Event()
             await self._round()
             self.has_caught_up = True
-            this_round.set()
+            self._this_round.set()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_ROUND_S):
                     await self._asked.wait()

@@ -4,15 +4,15 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import NamedTuple
 
 import structlog
-from pydantic import BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from turnwire.kafka import KafkaRecord, header
 from turnwire.traceparent import trace_id_of
 from turnwire_schemas.base import explain
+from turnwire_schemas.events import ApprovalRequested
 
 log = structlog.get_logger()
 
@@ -35,8 +35,8 @@ class _Facts(BaseModel):
 
     type: str
     conversation_id: str | None
-    seq: int | None
-    time: datetime
+    seq: int | None = Field(ge=0, lt=2**63)
+    time: AwareDatetime
     agent: str = ""
     content: str = ""
     call_id: str | None = None
@@ -70,6 +70,8 @@ def add(db: sqlite3.Connection, client: str, records: Sequence[KafkaRecord], cut
     for record in records:
         try:
             facts = _Facts.model_validate_json(record.value or b"")
+            if facts.type == "approval.requested":  # The inbox decodes a page of them at once.
+                ApprovalRequested.model_validate_json(record.value)
         except ValidationError as error:
             log.warning("Skipping an event", offset=record.offset, cause=explain(error))
             continue
@@ -137,6 +139,8 @@ class _Batch:
         self._events, self._bodies = [], []
 
     def _apply(self, c: _Conversation, facts: _Facts, record: KafkaRecord) -> None:
+        if facts.seq == 1 and c.seq:  # The id starts again, just before its old events expire here.
+            self._erase(c)
         self._event_id += 1
         c.seq, c.updated = facts.seq or 0, facts.time.timestamp()
         traceparent, preview = header(record, "traceparent"), ""
@@ -147,7 +151,7 @@ class _Batch:
             case "approval.requested":
                 c.state = "waiting"
                 self._open_call(c, facts)
-            case "tool.called":
+            case "tool.called" if facts.call_id:
                 self._open_call(c, facts)
             case "tool.finished":
                 self._close_call(c, facts)
