@@ -5,6 +5,9 @@ import json
 
 from turnwire_ops.testing import Call
 
+_ASIDES = ("[A note, not from the user", "(Noted.)", "(No reply.)")
+"""What a late result adds to a prompt. It is neither a message of the user's nor a step."""
+
 
 def plan(*steps, delay_s=0, tag=""):
     """A message that makes the model take `steps`, each a call or a list of them, then report."""
@@ -15,7 +18,9 @@ def plan(*steps, delay_s=0, tag=""):
 
 async def follow_plan(body):
     """The report is JSON: this turn's results, and how many user messages the model has seen."""
-    messages = body["messages"]
+    messages = [
+        each for each in body["messages"] if not str(each.get("content")).startswith(_ASIDES)
+    ]
     asked = [number for number, message in enumerate(messages) if message["role"] == "user"]
     content, since = messages[asked[-1]]["content"], messages[asked[-1] + 1 :]
     if not content.startswith('{"steps"'):
