@@ -67,6 +67,7 @@ async def test_history_and_append_reach_the_model(client, model):
         "two",
         "three",
         "You said: three",
+        "(No message.)",
         "a person's reply",
         "four",
     ]
