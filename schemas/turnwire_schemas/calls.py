@@ -16,6 +16,8 @@ Status = Literal[
 Effect = Literal["read_only", "idempotent", "side_effect"]
 """What running a tool twice would do. Only `side_effect` is never retried."""
 
+ClaimKind = Literal["plain", "watched", "alone", "final", "cleared"]
+
 ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]{0,127}$")]
 
 DEFAULT_TIMEOUT_S = 300.0
@@ -104,7 +106,7 @@ class Result(Versioned):
 
 
 class Claim(Versioned):
-    """On `<ns>.claims.<executor>`. A call's first claim may run it; repeating one renews it."""
+    """On `<ns>.claims.<executor>`. The first for an attempt wins; repeating one renews it."""
 
     type: Literal["claim"] = "claim"
     call_id: str
@@ -113,3 +115,11 @@ class Claim(Versioned):
     nonce: str
     done: bool = False
     """The claim's holder has published the result."""
+    attempt: int = 0
+    """Counts up when a holder falls silent. A call with side effects has only the first."""
+    kind: ClaimKind = "plain"
+    """`watched` and `alone` run a call that may crash its executor. `final` runs nothing, and
+    forbids another attempt. `cleared` names no call: it says that `process` crashed, and that the
+    call to blame has been found."""
+    process: str = ""
+    """The holder's process."""

@@ -1,4 +1,4 @@
-"""Decides which replica may run a call with side effects: the one whose claim is first in the log.
+"""Decides which replica may make an attempt at a call: the one whose claim is first in the log.
 
 Kafka gives a partition one order, and every replica reads it without gaps from before the first
 claim that the call can have. So two replicas never both find their own claim first, whatever the
@@ -6,33 +6,44 @@ group, the clocks or the network do.
 """
 
 import asyncio
+import itertools
 import os
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 
 import structlog
-from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from turnwire.kafka import KafkaRecord, Reader
-from turnwire.settings import KafkaSettings
 from turnwire_executor.progress import Progress
 from turnwire_executor.publisher import Publisher
-from turnwire_schemas.calls import Claim
+from turnwire_schemas.calls import Claim, ClaimKind
 
 log = structlog.get_logger()
 
-_RENEW_EVERY_S = 1
+OpenReader = Callable[[int], AbstractAsyncContextManager[Reader]]
+"""Opens the partition at an offset."""
+
+_RENEW_EVERY_S = 1.0
+_FIRST_RENEWALS_S = (0.25,) * 6
+"""For an attempt that may crash, so that the log shows closely how long it lived."""
 _LAPSE_S = 3
 
 
 @dataclass(slots=True)
-class _First:
+class Attempt:
+    """What the log says of a claim that won."""
+
     claim: Claim
     offset: int
+    began_at: float
+    """By its holder's clock."""
     heard_at: float
+    age_s: float = 0
+    """At its latest renewal."""
+    is_alone: bool = False
     is_done: bool = False
 
 
@@ -40,14 +51,16 @@ class Claims:
     """One partition of the claims topic."""
 
     def __init__(
-        self, kafka: KafkaSettings, partition: TopicPartition, publisher: Publisher, start: int
+        self, partition: int, start: int, open_reader: OpenReader, publisher: Publisher
     ) -> None:
-        self._kafka = kafka
         self._partition = partition
-        self._publisher = publisher
         self._position = start
-        self._firsts: dict[str, _First] = {}
+        self._open_reader = open_reader
+        self._publisher = publisher
+        self._attempts: dict[str, dict[int, Attempt]] = {}
+        self._cleared: set[str] = set()
         self._wanted = asyncio.Event()
+        self._caught_up = asyncio.Event()
         self._advanced = asyncio.Event()
 
     async def run(self) -> None:
@@ -55,23 +68,42 @@ class Claims:
         await self._wanted.wait()
         while True:
             try:
-                start = {self._partition: self._position}
-                async with Reader.open(self._kafka, [self._partition], start=start) as reader:
+                async with self._open_reader(self._position) as reader:
+                    async for records in reader.catch_up():
+                        self._read(records)
+                    self._caught_up.set()
                     async for records in reader.follow():
                         self._read(records)
             except KafkaError as error:
                 log.warning("Cannot read claims", cause=str(error))
                 await asyncio.sleep(0.5)
 
-    async def contest(self, call_id: str, call_offset: int) -> Claim | None:
+    async def catch_up(self) -> None:
+        """Wait until the claims of the partition's earlier owners have been read."""
+        self._wanted.set()
+        await self._caught_up.wait()
+
+    def attempts(self, call_id: str) -> list[Attempt]:
+        return [attempt for _, attempt in sorted(self._attempts.get(call_id, {}).items())]
+
+    async def contest(
+        self, call_id: str, call_offset: int, attempt: int, kind: ClaimKind
+    ) -> Claim | None:
         """Return this replica's claim, if it won."""
         self._wanted.set()
-        claim = Claim(call_id=call_id, call_offset=call_offset, nonce=os.urandom(8).hex())
-        if call_id not in self._firsts:
-            offset = await self._publisher.claim(claim, self._partition.partition)
-            while self._position <= offset:
-                await self._advanced.wait()
-        return claim if self._firsts[call_id].claim.nonce == claim.nonce else None
+        claim = Claim(
+            call_id=call_id,
+            call_offset=call_offset,
+            nonce=os.urandom(8).hex(),
+            attempt=attempt,
+            kind=kind,
+            process=self._publisher.process,
+        )
+        if attempt not in self._attempts.get(call_id, ()):
+            await self._write(claim)
+        while attempt not in self._attempts.get(call_id, ()):
+            await self._advanced.wait()
+        return claim if self._attempts[call_id][attempt].claim.nonce == claim.nonce else None
 
     @asynccontextmanager
     async def holding(self, claim: Claim) -> AsyncIterator[None]:
@@ -81,38 +113,67 @@ class Claims:
             yield
         finally:
             renewing.cancel()
-        await self._publisher.claim(claim.model_copy(update={"done": True}), self._partition[1])
+        await self._write(claim.model_copy(update={"done": True}))
+
+    async def note_company(self, claim: Claim) -> None:
+        """Record that other calls will now run beside an attempt that began alone."""
+        await self._write(claim.model_copy(update={"kind": "watched"}))
 
     async def winner_finishes(self, call_id: str) -> bool:
-        """Wait until the winner has published its result, or has fallen silent."""
-        first = self._firsts[call_id]
-        while not first.is_done:
-            if time.monotonic() - first.heard_at > _LAPSE_S:
-                return False
-            await asyncio.sleep(0.05)
-        return True
+        """Wait until an attempt has published its result, or the latest has fallen silent."""
+        while attempts := self.attempts(call_id):
+            if any(attempt.is_done for attempt in attempts):
+                return True
+            if (left_s := attempts[-1].heard_at + _LAPSE_S - time.monotonic()) < 0:
+                break
+            await asyncio.sleep(left_s + 0.01)
+        return False
+
+    async def clear_others(self, crashes: list[Attempt]) -> None:
+        """Tell every partition that these crashes have their culprit."""
+        for process in dict.fromkeys(attempt.claim.process for attempt in crashes):
+            await self._publisher.claim_everywhere(
+                Claim(call_id="", call_offset=-1, nonce="", kind="cleared", process=process)
+            )
+
+    def unexplained(self, attempts: list[Attempt]) -> list[Attempt]:
+        """Leave out those whose process another call is known to have crashed."""
+        return [attempt for attempt in attempts if attempt.claim.process not in self._cleared]
 
     def needed_from(self, progress: Progress) -> int:
         """Forget the claims of finished calls, and return where the others begin."""
-        self._firsts = {
-            call_id: first
-            for call_id, first in self._firsts.items()
-            if not progress.is_finished(first.claim.call_offset)
+        self._attempts = {
+            call_id: attempts
+            for call_id, attempts in self._attempts.items()
+            if not all(progress.is_finished(a.claim.call_offset) for a in attempts.values())
         }
-        return min((first.offset for first in self._firsts.values()), default=self._position)
+        offsets = (a.offset for attempts in self._attempts.values() for a in attempts.values())
+        return min(offsets, default=self._position)
+
+    async def _write(self, claim: Claim) -> None:
+        await self._publisher.claim(claim, self._partition)
 
     async def _renew(self, claim: Claim) -> None:
-        while True:
-            await asyncio.sleep(_RENEW_EVERY_S)
-            await self._publisher.claim(claim, self._partition.partition)
+        first = () if claim.kind == "plain" else _FIRST_RENEWALS_S
+        for pause_s in itertools.chain(first, itertools.repeat(_RENEW_EVERY_S)):
+            await asyncio.sleep(pause_s)
+            await self._write(claim)
 
     def _read(self, records: list[KafkaRecord]) -> None:
         now = time.monotonic()
         for record in records:
-            claim = Claim.model_validate_json(record.value)
-            first = self._firsts.setdefault(claim.call_id, _First(claim, record.offset, now))
+            claim, written_at = Claim.model_validate_json(record.value), record.timestamp / 1000
+            if claim.kind == "cleared":
+                self._cleared.add(claim.process)
+                continue
+            first = self._attempts.setdefault(claim.call_id, {}).setdefault(
+                claim.attempt, Attempt(claim, record.offset, written_at, now, is_alone=True)
+            )
             if first.claim.nonce == claim.nonce:
+                # Each of these moves one way, as a record may come late or twice.
                 first.heard_at = now
+                first.age_s = max(first.age_s, written_at - first.began_at)
+                first.is_alone &= claim.kind == "alone"
                 first.is_done |= claim.done
         self._position = records[-1].offset + 1
         self._advanced.set()

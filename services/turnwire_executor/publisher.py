@@ -1,46 +1,88 @@
-"""What an executor writes. Repeats are harmless, so each send is tried until it works."""
+"""What an executor writes. Repeats are harmless, so each send is tried until it works.
+
+The producer is not idempotent, so it has no sequence for a refused record to break.
+"""
 
 import asyncio
+import os
+from collections import defaultdict
+from functools import partial
 
 import structlog
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
 from faststream.kafka import KafkaBroker
 
+from turnwire.errors import SetupError
 from turnwire_schemas.base import Record
 from turnwire_schemas.calls import Catalog, Claim, Result
 from turnwire_schemas.names import Names
 
 log = structlog.get_logger()
 
+_TOO_LARGE = (MessageSizeTooLargeError, RecordListTooLargeError)
+_SMALL_BYTES = 1024
+"""A result is cut no further than this."""
+
 
 class Publisher:
-    def __init__(self, broker: KafkaBroker, names: Names, executor: str) -> None:
+    def __init__(
+        self, broker: KafkaBroker, names: Names, executor: str, claim_partitions: int
+    ) -> None:
+        self.process = os.urandom(8).hex()
+        """Names this process in its claims."""
         self._broker = broker
         self._names = names
         self._executor = executor
+        self._claim_partitions = claim_partitions
+        self._retrying: dict[tuple[str, int], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def catalog(self, catalog: Catalog) -> None:
-        await self._send(self._names.catalog(self._executor), 0, catalog.snapshot, catalog)
+        topic = self._names.catalog(self._executor)
+        if not await self._fits(topic, 0, catalog.snapshot, catalog):
+            raise SetupError(
+                f"The list of tools takes {len(catalog.encode())} bytes, which {topic} refuses. "
+                "Raise its max.message.bytes, or split the tools among executors."
+            )
 
-    async def claim(self, claim: Claim, partition: int) -> int:
-        return await self._send(self._names.claims(self._executor), partition, claim.call_id, claim)
+    async def claim(self, claim: Claim, partition: int) -> None:
+        topic = self._names.claims(self._executor)
+        while not await self._fits(topic, partition, claim.call_id, claim):  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
+
+    async def claim_everywhere(self, claim: Claim) -> None:
+        await asyncio.gather(*(self.claim(claim, n) for n in range(self._claim_partitions)))
 
     async def result(self, result: Result, traceparent: str) -> None:
         topic, partition = self._names.results(self._executor), result.reply_to.partition
-        try:
-            await self._send(topic, partition, result.call_id, result, traceparent)
-        except MessageSizeTooLargeError:
-            log.error("Raise the topic's max.message.bytes", topic=topic)
-            await self.result(result.cut_to(len(result.content.encode()) // 2), traceparent)
+        while not await self._fits(topic, partition, result.call_id, result, traceparent):
+            if (size := len(result.content.encode())) > _SMALL_BYTES:
+                result = result.cut_to(size // 2)
+            else:
+                await asyncio.sleep(0.5)
+
+    async def _fits(
+        self, topic: str, partition: int, key: str, record: Record, traceparent: str = ""
+    ) -> bool:
+        """Send a record. A broker refuses a whole batch, so its records are tried again singly."""
+        send = partial(self._send, topic, partition, key, record, traceparent)
+        async with self._retrying[topic, partition]:
+            pass  # Stay out of the batch of one that is being tried again.
+        if await send():
+            return True
+        async with self._retrying[topic, partition]:
+            if await send() or await send():  # The first may join what was already queued.
+                return True
+        log.error("Raise the topic's max.message.bytes", topic=topic)
+        return False
 
     async def _send(
-        self, topic: str, partition: int, key: str, record: Record, traceparent: str = ""
-    ) -> int:
+        self, topic: str, partition: int, key: str, record: Record, traceparent: str
+    ) -> bool:
         headers = {"content-type": "application/json"}
         headers |= {"traceparent": traceparent} if traceparent else {}
         while True:
             try:
-                sent = await self._broker.publish(
+                await self._broker.publish(
                     record.encode(),
                     topic,
                     key=key.encode(),
@@ -48,10 +90,10 @@ class Publisher:
                     headers=headers,
                     correlation_id=key,
                 )
-            except MessageSizeTooLargeError:
-                raise
+            except _TOO_LARGE:
+                return False
             except KafkaError as error:
                 log.warning("Cannot publish yet", topic=topic, cause=str(error))
                 await asyncio.sleep(0.5)
             else:
-                return int(sent.offset)
+                return True

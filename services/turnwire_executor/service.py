@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
@@ -12,16 +13,18 @@ from faststream import AckPolicy
 
 from turnwire import kafka
 from turnwire.errors import SetupError
-from turnwire.kafka import Cluster
+from turnwire.kafka import Cluster, Reader
 from turnwire.masking import Mask
 from turnwire.settings import ServiceSettings
 from turnwire.tracing import Tracing
 from turnwire_executor import metrics
 from turnwire_executor.broker import make_broker
 from turnwire_executor.claims import Claims
+from turnwire_executor.job import Replica
 from turnwire_executor.lane import Lane
 from turnwire_executor.progress import Progress
 from turnwire_executor.publisher import Publisher
+from turnwire_executor.quarantine import Quarantine
 from turnwire_executor.runner import Runner
 from turnwire_executor.toolbox import Toolbox
 from turnwire_schemas.calls import Catalog
@@ -36,15 +39,20 @@ _DRAIN_S = 20
 
 class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
-        self, name: str, cluster: Cluster, instance: str | None, runners: dict[str, Runner]
+        self,
+        name: str,
+        cluster: Cluster,
+        instance: str | None,
+        runners: dict[str, Runner],
+        partitions: int,
     ) -> None:
         names = cluster.settings.names
         self._cluster = cluster
-        self._runners = runners
         self._claims_topic = names.claims(name)
         self._group = f"{names.prefix(executor_principal(name))}workers"
         self._broker = make_broker(cluster.settings)
-        self._publisher = Publisher(self._broker, names, name)
+        self._publisher = Publisher(self._broker, names, name, partitions)
+        self._replica = Replica(runners, self._publisher, Quarantine())
         # It has no handler: FastStream's acknowledgement would commit past calls that still run.
         self._subscriber = self._broker.subscriber(
             names.calls(name),
@@ -75,7 +83,8 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
     async def run(self, stopping: asyncio.Event) -> None:
         async with self._tasks:
             await self._broker.connect()
-            await self._publisher.catalog(Catalog(tools=[r.spec for r in self._runners.values()]))
+            tools = [runner.spec for runner in self._replica.runners.values()]
+            await self._publisher.catalog(Catalog(tools=tools))
             await self._broker.start()
             loops = [
                 self._tasks.create_task(loop) for loop in (self._poll(), self._keep_progress())
@@ -105,16 +114,12 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._opening = self._tasks.create_task(self._open_lanes(new))
 
     async def _open_lanes(self, partitions: set[TopicPartition]) -> None:
-        commits = await self._read_commits(partitions)
+        commits, ends = await self._read_offsets(partitions)
         for partition in partitions if not self._is_leaving else ():
-            progress = Progress.from_commit(commits[partition])
-            claims = Claims(
-                self._cluster.settings,
-                TopicPartition(self._claims_topic, partition.partition),
-                self._publisher,
-                progress.claims_from,
-            )
-            lane = Lane(progress, self._runners, claims, self._publisher)
+            progress, number = Progress.from_commit(commits[partition]), partition.partition
+            open_reader = partial(self._open_claims, number)
+            claims = Claims(number, progress.claims_from, open_reader, self._publisher)
+            lane = Lane(progress, ends[partition], claims, self._replica)
             task = self._tasks.create_task(lane.run())
             self._lane_tasks.add(task)
             task.add_done_callback(self._lane_tasks.discard)
@@ -122,10 +127,14 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.seek(partition, lane.position)
             self._consumer.resume(partition)
 
-    async def _read_commits(
+    def _open_claims(self, number: int, start: int) -> AbstractAsyncContextManager[Reader]:
+        partition = TopicPartition(self._claims_topic, number)
+        return Reader.open(self._cluster.settings, [partition], start={partition: start})
+
+    async def _read_offsets(
         self, partitions: set[TopicPartition]
-    ) -> dict[TopicPartition, OffsetAndMetadata]:
-        """The consumer's own `committed` leaves out the metadata."""
+    ) -> tuple[dict[TopicPartition, OffsetAndMetadata], dict[TopicPartition, int]]:
+        """The commits and the ends. The consumer's own `committed` leaves out the metadata."""
         while True:
             try:
                 commits: dict[TopicPartition, OffsetAndMetadata]
@@ -133,7 +142,7 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
                     self._group, partitions=list(partitions)
                 )
                 if commits.keys() == partitions:  # It is empty while the coordinator loads.
-                    return commits
+                    return commits, await self._consumer.end_offsets(list(partitions))
             except KafkaError as error:
                 log.warning("Cannot read the group's offsets yet", cause=str(error))
             await asyncio.sleep(0.2)
@@ -160,8 +169,10 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._commit()
 
     async def _commit(self) -> None:
+        is_leaving = self._is_leaving or self._assigned is None
         commits = {
-            partition: lane.progress().to_commit() for partition, lane in self._lanes.items()
+            partition: lane.progress(is_leaving=is_leaving).to_commit()
+            for partition, lane in self._lanes.items()
         }
         if commits == self._committed:
             return
@@ -212,4 +223,4 @@ async def wire(
         )
     async with toolbox as opened:
         runners = {t.spec.name: Runner(t, opened.resources, mask, tracing) for t in opened.tools}
-        yield Executor(name, cluster, settings.instance, runners)
+        yield Executor(name, cluster, settings.instance, runners, counts[claims])

@@ -17,7 +17,7 @@ def producer_that_fences_no_one(settings, **options):
     return real_producer(settings, **options)
 
 
-async def claim_that_always_wins(_self, call_id, call_offset):
+async def claim_that_always_wins(_self, call_id, call_offset, *_):
     return Claim(call_id=call_id, call_offset=call_offset, nonce="")
 
 

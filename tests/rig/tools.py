@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import os
+import resource
+import signal
 import threading
 import time
 from collections import Counter
@@ -71,6 +73,20 @@ def flaky(failures: int, ctx: ToolContext):
 def charge_and_crash(label: str, ctx: ToolContext):
     _record(ctx, label)
     raise SystemExit("an internal detail")
+
+
+@tool(read_only=True)
+def parse(how: str, ctx: ToolContext):
+    """It takes its process down at once, or leaks 60 MB in 3 s and is then killed."""
+    _record(ctx, how)
+    if how == "segfault":
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.raise_signal(signal.SIGSEGV)
+    leaked = []
+    for _ in range(30):
+        leaked.append(b"x" * 2_000_000)
+        time.sleep(0.1)
+    signal.raise_signal(signal.SIGKILL)
 
 
 @tool(read_only=True)

@@ -7,10 +7,17 @@ from hypothesis import strategies as st
 from turnwire_executor.progress import Progress
 
 
-@given(st.integers(0, 10**12), st.integers(0, 1000), st.integers(1, 10**6))
-def test_a_commit_fits_the_broker_and_never_calls_an_unfinished_call_finished(start, count, gap):
+@given(
+    st.integers(0, 10**12),
+    st.integers(0, 1000),
+    st.integers(1, 10**6),
+    st.sampled_from(["unknown", "serving", "left"]),
+)
+def test_a_commit_fits_the_broker_and_never_calls_an_unfinished_call_finished(
+    start, count, gap, owner
+):
     unfinished = set(range(start, start + count * gap, gap))
-    progress = replace(Progress.of(start + count * gap, unfinished), claims_from=start)
+    progress = replace(Progress.of(start + count * gap, unfinished), claims_from=start, owner=owner)
     commit = progress.to_commit()
     assert len(commit.metadata) <= 4096
     assert Progress.from_commit(commit) == progress
@@ -19,3 +26,9 @@ def test_a_commit_fits_the_broker_and_never_calls_an_unfinished_call_finished(st
 
 def test_an_offset_that_an_operator_reset_reads_every_claim():
     assert Progress.from_commit(OffsetAndMetadata(7, "")) == Progress(end=7, claims_from=0)
+
+
+def test_a_commit_that_names_no_owner_is_read():
+    assert Progress.from_commit(OffsetAndMetadata(7, "v1 3 5 0 2")) == Progress(
+        end=12, unfinished=frozenset({7, 9}), claims_from=3, owner="unknown"
+    )

@@ -1,0 +1,243 @@
+"""One call, from its record to its result.
+
+- Nothing is said about a call with side effects, not even that it never started, except by the
+  replica that won its claim, or after that replica has fallen silent.
+- An idempotent call is said not to have happened only if no other attempt was made, or can be.
+- A read-only call needs no claim, unless an earlier owner may have crashed on it: see `suspects`.
+- The claim is made at the last moment, so a crash leaves no doubt about calls that only waited.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+
+import structlog
+
+from turnwire_executor.claims import Attempt, Claims
+from turnwire_executor.publisher import Publisher
+from turnwire_executor.quarantine import Quarantine
+from turnwire_executor.runner import Runner, failure, result_of
+from turnwire_executor.suspects import MOST_CRASHES, Suspect
+from turnwire_schemas.base import unknown
+from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Claim, ClaimKind, Effect, Result, Status
+
+log = structlog.get_logger()
+
+_OVERTIME_S = 300
+"""How long a call that cannot be interrupted safely may run on after its timeout."""
+
+
+@dataclass(frozen=True, slots=True)
+class Replica:
+    """What all the calls in this process share."""
+
+    runners: dict[str, Runner]
+    publisher: Publisher
+    quarantine: Quarantine
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    call: Call
+    offset: int
+    traceparent: str
+    replica: Replica
+    claims: Claims
+    caught_up: asyncio.Event
+    """Set while every record of its partition has been read."""
+    is_inherited: bool
+    """It was there when this replica got the partition."""
+    may_have_run: bool
+    """An attempt may have been made that no claim shows."""
+    has_begun: bool = False
+    """It is past the point where it can be left to another replica."""
+    is_abandoned: bool = False
+    _is_withdrawn: bool = False
+    _holds_slot: bool = False
+    _interruptible: asyncio.Task[Result] | None = None
+
+    @property
+    def effect(self) -> Effect:
+        """The stricter of what the generator knew and what the tool declares."""
+        declared = self._runner.spec.effect if self._runner else self.call.effect
+        return max(self.call.effect, declared, key=("read_only", "idempotent", "side_effect").index)
+
+    def withdraw(self) -> None:
+        self._is_withdrawn = True
+        if self._interruptible:
+            self._interruptible.cancel()
+
+    async def serve(self) -> bool:
+        """Return whether its result is in Kafka. If not, it is left to the next owner."""
+        try:
+            if self.effect == "read_only" and not self.is_inherited:
+                await self._take_slot()
+                async with self.replica.quarantine.plain(has_effects=False):
+                    self.has_begun = True
+                    await self._run()
+                return True
+            if self.is_inherited:
+                await self.claims.catch_up()
+            while not await self.claims.winner_finishes(self.call.call_id):
+                attempts = self.claims.attempts(self.call.call_id)
+                if await self._ends_after(attempts) or await self._attempt(attempts):
+                    break
+                self._free_slot()
+                self.has_begun = False
+                if self.is_abandoned:
+                    return False
+            return True
+        finally:
+            self._free_slot()
+
+    @property
+    def _runner(self) -> Runner | None:
+        return self.replica.runners.get(self.call.tool)
+
+    @property
+    def _seconds_left(self) -> float:
+        return self.call.expires_at.timestamp() - time.time()
+
+    def _is_wanted(self) -> bool:
+        return not self._is_withdrawn and self._seconds_left > 0
+
+    def _may_retry(self) -> bool:
+        return self.effect != "side_effect" and self._is_wanted()
+
+    async def _ends_after(self, silent: list[Attempt]) -> bool:
+        """Give the result, if these attempts allow no other."""
+        if not silent:
+            return False
+        if self.effect == "side_effect" or silent[-1].claim.kind == "final":
+            cause = "Its executor crashed or fell silent during this call."
+        elif silent[-1].is_alone:
+            log.error("A call crashes its executor", tool=self.call.tool, call_id=self.call.call_id)
+            await self.claims.clear_others(silent)
+            cause = "This call crashed its executor each time that it ran. Do not repeat it."
+        elif len(self.claims.unexplained(silent)) >= MOST_CRASHES:
+            cause = "Its executor crashed or fell silent each time that this call ran."
+        else:
+            return False
+        await self._say(*failure(self.effect, cause))
+        return True
+
+    async def _attempt(self, silent: list[Attempt]) -> bool:
+        """Return False if it came to nothing, as when another replica's claim was first."""
+        quarantine, number = self.replica.quarantine, silent[-1].claim.attempt + 1 if silent else 0
+        suspect = Suspect.of(self.call.tool, self.claims.unexplained(silent))
+
+        def is_open() -> bool:
+            return self._is_wanted() and bool(suspect and self.claims.unexplained(suspect.crashes))
+
+        if suspect and is_open() and await quarantine.singles_out(suspect, is_open):
+            await self._take_slot()
+            async with quarantine.alone(suspect.window_s, is_open) as let_in:
+                if let_in and (claim := await self._claim(number, "alone")):
+                    await self._run_alone(claim, suspect.window_s, let_in)
+                    return True
+                return False
+        await self._take_slot()
+        if self._may_retry() and (self.is_inherited or silent):
+            async with quarantine.watched() as let_next_start:
+                claim = await self._claim(number, "watched")
+                let_next_start()
+                return await self._run_claimed(claim)
+        has_effects = self.effect == "side_effect"
+        async with quarantine.plain(has_effects=has_effects, patience_s=self._seconds_left / 2):
+            return await self._run_claimed(await self._claim(number, "plain"))
+
+    async def _claim(self, number: int, kind: ClaimKind) -> Claim | None:
+        if self.effect != "read_only":
+            await self.caught_up.wait()  # Its withdrawal may be further down the partition.
+        self.has_begun = True
+        self.may_have_run |= number > 0
+        return await self.claims.contest(self.call.call_id, self.offset, number, kind)
+
+    async def _run_claimed(self, claim: Claim | None) -> bool:
+        if claim:
+            async with self.claims.holding(claim):
+                await self._run()
+        return claim is not None
+
+    async def _run_alone(self, claim: Claim, window_s: float, let_in: Callable[[], None]) -> None:
+        async def end_window() -> None:
+            await asyncio.sleep(window_s)
+            await self.claims.note_company(claim)  # First, or it would be blamed for their crash.
+            let_in()
+
+        window = asyncio.create_task(end_window())
+        try:
+            await self._run_claimed(claim)
+        finally:
+            window.cancel()
+
+    async def _run(self) -> None:
+        runner = self._runner
+        # Another replica may have run a read-only call, with no claim to show for it.
+        fact = "." if self.effect == "read_only" else ", and did not run."
+        if runner and self._holds_slot and self._is_wanted():
+            await self._run_in_time(runner)
+        elif self._is_withdrawn:
+            await self._say("cancelled", f"The call was withdrawn{fact}")
+        elif runner:
+            await self._say("timeout", f"The call ran out of time while it waited{fact}")
+        else:
+            await self._say("invalid", unknown("tool", self.call.tool, self.replica.runners))
+
+    async def _run_in_time(self, runner: Runner) -> None:
+        running = asyncio.create_task(runner.run(self.call, self.traceparent, self._may_retry))
+        is_harmless = self.effect == "read_only"
+        self._interruptible = running if is_harmless and runner.is_async else None
+        try:
+            await asyncio.wait([running], timeout=self._seconds_left)
+            is_late = not running.done()
+            if is_late or running.cancelled():
+                await self._give_up()
+            if is_late and not self._interruptible:
+                await asyncio.wait([running], timeout=_OVERTIME_S)
+            self._free_slot()
+            if running.done() and not running.cancelled() and not (is_late and is_harmless):
+                await self._publish(running.result())
+        finally:
+            running.cancel()
+
+    async def _give_up(self) -> None:
+        if self.effect != "read_only":
+            await self._say("outcome_unknown", f"The tool did not finish. {OUTCOME_UNKNOWN}")
+        elif self._is_withdrawn:
+            await self._say("cancelled", "The call was withdrawn.")
+        else:
+            await self._say("timeout", "The tool did not answer in time.")
+
+    async def _say(self, status: Status, content: str) -> None:
+        await self._publish(result_of(self.call, status, content))
+
+    async def _publish(self, result: Result) -> None:
+        denies_effect = result.status not in ("ok", "outcome_unknown")
+        if denies_effect and self.effect == "idempotent" and not await self._is_only_attempt():
+            last = result.content if result.status == "error" else "The call was given up."
+            cause = f"{last} Another attempt may have run."
+            result = result_of(self.call, *failure(self.effect, cause))
+        await self.replica.publisher.result(result, self.traceparent)
+
+    async def _is_only_attempt(self) -> bool:
+        """Take the next attempt's claim, so that no replica can use it."""
+        if self.may_have_run:
+            return False
+        return await self.claims.contest(self.call.call_id, self.offset, 1, "final") is not None
+
+    async def _take_slot(self) -> None:
+        """Leave `_holds_slot` unset if the call expires first."""
+        if self._runner is None:
+            return
+        slots = self._runner.slots
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._seconds_left) if slots.locked() else nullcontext():
+                self._holds_slot = await slots.acquire()
+
+    def _free_slot(self) -> None:
+        if self._runner and self._holds_slot:
+            self._holds_slot = False
+            self._runner.slots.release()

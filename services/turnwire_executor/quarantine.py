@@ -1,0 +1,150 @@
+"""Decides when a call may start in this process, while another is suspected of crashing it.
+
+With no suspect, nothing waits here. Otherwise no wait is long: side effects are held back for ten
+seconds at most, and after each call that runs alone, all that waited for it get in.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+
+from turnwire_executor.suspects import Suspect, line_up
+
+_HOLD_EFFECTS_S = 10
+_DRAIN_S = 3
+"""How long calls that are running get to finish, before a suspect puts them at risk."""
+_GATHER_S = 0.3
+"""The suspects of different partitions come to light at nearly the same time."""
+_STEPS = 100
+"""However many watched calls wait, they start in about this many steps."""
+_POLL_S = 0.1
+
+
+class Quarantine:
+    def __init__(self) -> None:
+        self._running: dict[object, tuple[float, bool]] = {}
+        """When each call began, and whether it has side effects."""
+        self._no_one_alone = _set_event()
+        self._alone = asyncio.Lock()
+        self._suspects = 0
+        self._suspected_at = 0.0
+        self._no_suspects = _set_event()
+        self._line = asyncio.Lock()
+        self._in_line = self._starting = 0
+        self._one_started = asyncio.Event()
+        self._gathered: dict[Suspect, asyncio.Future[float | None]] = {}
+
+    @contextmanager
+    def suspecting(self) -> Iterator[None]:
+        """Hold side effects back, as another crash would leave their outcome unknown."""
+        self._suspects += 1
+        self._suspected_at = time.monotonic()
+        self._no_suspects.clear()
+        try:
+            yield
+        finally:
+            self._suspects -= 1
+            if not self._suspects:
+                self._no_suspects.set()
+
+    @asynccontextmanager
+    async def plain(self, *, has_effects: bool, patience_s: float = 0) -> AsyncIterator[None]:
+        if has_effects and self._suspects:
+            left_s = self._suspected_at + _HOLD_EFFECTS_S - time.monotonic()
+            await _wait(self._no_suspects, min(left_s, patience_s))
+        await self._no_one_alone.wait()
+        with self._run(has_effects=has_effects):
+            yield
+
+    @asynccontextmanager
+    async def watched(self) -> AsyncIterator[Callable[[], None]]:
+        """Yield what lets the next one start. So an instant crash comes from one of the latest."""
+        self._in_line += 1
+        try:
+            async with self._line:
+                await _until(self._effects_are_safe)
+                if self._starting > self._in_line // _STEPS:
+                    self._one_started.clear()
+                    await _wait(self._one_started, 1)  # Its partition may have no leader.
+                await self._no_one_alone.wait()
+        finally:
+            self._in_line -= 1
+        with self._run(), ExitStack() as starting:
+            self._starting += 1
+            starting.callback(self._note_start)
+            yield starting.close
+
+    async def singles_out(self, suspect: Suspect, is_open: Callable[[], bool]) -> bool:
+        """Whether to run it alone. If not, return when it is its group's turn, or it is cleared."""
+        loop = asyncio.get_running_loop()
+        if not self._gathered:
+            loop.call_later(_GATHER_S, self._line_up)
+        self._gathered[suspect] = choice = loop.create_future()
+        if (delay_s := await choice) is not None:
+            due = time.monotonic() + delay_s
+            await _until(lambda: time.monotonic() >= due or not is_open())
+        return delay_s is None
+
+    @asynccontextmanager
+    async def alone(
+        self, window_s: float, is_open: Callable[[], bool]
+    ) -> AsyncIterator[Callable[[], None] | None]:
+        """Yield what lets other calls in again, or None if the case was closed while it waited.
+
+        A call that still runs is no company if it has outlived the window: it is not the culprit.
+        """
+        with ExitStack() as running, ExitStack() as isolated:
+            await self._alone.acquire()
+            isolated.callback(self._alone.release)
+            if is_open():
+                await asyncio.sleep(_POLL_S)  # Those that waited for the one before get in.
+                self._no_one_alone.clear()
+                isolated.callback(self._no_one_alone.set)
+                await _until(lambda: self._youngest_s() >= max(window_s, _DRAIN_S) or not is_open())
+            running.enter_context(self._run())
+            yield isolated.close if is_open() else None
+
+    @contextmanager
+    def _run(self, *, has_effects: bool = False) -> Iterator[None]:
+        key = object()
+        self._running[key] = time.monotonic(), has_effects
+        try:
+            yield
+        finally:
+            del self._running[key]
+
+    def _youngest_s(self) -> float:
+        began_at, _ = next(reversed(self._running.values()), (-float("inf"), False))
+        return time.monotonic() - began_at
+
+    def _effects_are_safe(self) -> bool:
+        if not self._suspects or time.monotonic() > self._suspected_at + _DRAIN_S:
+            return True
+        return not any(has_effects for _, has_effects in self._running.values())
+
+    def _note_start(self) -> None:
+        self._starting -= 1
+        self._one_started.set()
+
+    def _line_up(self) -> None:
+        gathered, self._gathered = self._gathered, {}
+        for suspect, delay_s in line_up([s for s, choice in gathered.items() if not choice.done()]):
+            gathered[suspect].set_result(delay_s)
+
+
+def _set_event() -> asyncio.Event:
+    event = asyncio.Event()
+    event.set()
+    return event
+
+
+async def _wait(event: asyncio.Event, timeout_s: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout_s):
+            await event.wait()
+
+
+async def _until(condition: Callable[[], bool]) -> None:
+    while not condition():  # noqa: ASYNC110
+        await asyncio.sleep(_POLL_S)

@@ -1,0 +1,60 @@
+"""Calls that crash their executor, and results that their topic refuses."""
+
+import asyncio
+import time
+
+import pytest
+
+from tests.rig.script import plan
+from tests.rig.services import until
+from tests.system.test_recovery import set_topic
+from tests.system.turns import of_type, run, statuses
+from turnwire_ops.testing import call
+
+pytestmark = pytest.mark.kafka
+
+
+@pytest.mark.parametrize(("how", "replicas"), [("segfault", 2), ("leak", 1)])
+async def test_a_call_crashes_its_executor_three_times_and_others_run(make_rig, how, replicas):
+    rig = make_rig()
+    executors = [rig.executor(number) for number in range(replicas)]
+    for service in (rig.generator(), *executors):
+        await service.ready()
+    crashes, charges = [], []
+
+    def supervise():
+        for executor in executors:
+            if not executor.is_running:
+                crashes.append(time.monotonic())
+                assert len(crashes) <= 3
+                executor.start()
+        if crashes and len(charges) < 5 * (time.monotonic() - crashes[0]):
+            charges.append(start(call("charge", label="x", seconds=0.5)))
+        return culprit.done()
+
+    def start(made):
+        return asyncio.ensure_future(run(client, plan(made)))
+
+    async with rig.client() as client:
+        await asyncio.gather(*(start(call("charge", label="warm")) for _ in range(20)))
+        reads = [start(call("echo", seconds=1)) for _ in range(100)]
+        culprit = start(call("parse", how=how))
+        reads += [start(call("echo", seconds=1)) for _ in range(100)]
+        await until(supervise, timeout_s=150)
+        others = await asyncio.gather(*reads, *charges)
+    [finished] = of_type(culprit.result(), "tool.finished")
+    assert (finished.status, "crashed its executor" in finished.content) == ("error", True)
+    assert rig.effects().count(how) == len(crashes)
+    assert {status for events in others for status in statuses(events)} == {"ok"}
+
+
+async def test_a_result_that_its_topic_refuses_is_cut_and_the_others_arrive_whole(make_rig):
+    rig = make_rig(partitions=1)
+    set_topic(rig, rig.names.results("kit"), "max.message.bytes", "20000")
+    await rig.start()
+    calls = [call("echo", text="x", times=times) for times in [100_000, *[3000] * 12]]
+    async with rig.client() as client:
+        finished = of_type(await run(client, plan(calls)), "tool.finished")
+        assert statuses(await run(client, plan(call("charge", label="x")))) == ["ok"]
+    assert [each.original_bytes for each in finished if each.truncated] == [100_000]
+    assert [each.status for each in finished] == ["ok"] * 13
