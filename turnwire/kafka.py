@@ -30,7 +30,7 @@ _RETRIES = 20
 
 
 def consumer(settings: KafkaSettings, **options: Any) -> AIOKafkaConsumer:
-    made = AIOKafkaConsumer(**settings.connection(), **READING, enable_auto_commit=False, **options)
+    made = AIOKafkaConsumer(**settings.connection(), enable_auto_commit=False, **READING | options)
     guard(made._client)
     return made
 

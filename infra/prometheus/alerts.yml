@@ -83,6 +83,18 @@ groups:
           summary: Records could not be read, and went to the dead letters.
           runbook_url: docs/runbook.md#turnwiredeadletters
 
+      # The count is often there from a generator's first scrape, so `increase` would miss it.
+      - alert: TurnwireRecordsLost
+        expr: |
+          sum by (topic) (
+            turnwire_lost_records_total
+              unless turnwire_lost_records_total == turnwire_lost_records_total offset 1h
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted records of {{ $labels.topic }} before a generator had read them.
+          runbook_url: docs/runbook.md#turnwirerecordslost
+
       - alert: TurnwirePartitionsRestarting
         expr: sum(increase(turnwire_partition_restarts_total[10m])) > 20
         for: 5m

@@ -21,7 +21,7 @@ class Gauges(Collector):
         ages: dict[str, list[float]] = {name: [] for name in self._shared.config.executors}
         approvals = 0
         for conversations in owned:
-            for executor, since in conversations.waits():
+            for executor, since, _ in conversations.waits():
                 if executor:
                     ages.setdefault(executor, []).append(now - since)
                 else:

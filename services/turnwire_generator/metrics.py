@@ -28,3 +28,4 @@ PARSE_FAILURES = Counter("turnwire_parse_failures", "Answers with unreadable cal
 UNKNOWN_FIELDS = Counter("turnwire_unknown_fields", "Requests with unknown fields", ["client"])
 DEAD_LETTERS = Counter("turnwire_dead_letters", "Records that could not be read")
 PARTITION_RESTARTS = Counter("turnwire_partition_restarts", "Partitions dropped after an error")
+LOST_RECORDS = Counter("turnwire_lost_records", "Inputs deleted before they were read", ["topic"])

@@ -107,7 +107,8 @@ class Observer:
             self._child(name, ticket, at, attributes, end=at, error=event.status)
 
     def _turn_ended(self, address: Address, event: Terminal, ticket: Ticket) -> None:
-        end, agent = time.time(), ticket.agent
+        # A client can invent names without end, and each would be a new series.
+        end, agent = time.time(), ticket.agent if ticket.agent in self._config.agents else ""
         series(metrics.TURNS, agent, event.type.removeprefix("turn.")).inc()
         series(metrics.TURN_SECONDS, agent).observe(end - ticket.received_at)
         error = str(event.error.code) if isinstance(event, TurnFailed) else None

@@ -49,7 +49,7 @@ class ToolMessage(Value, frozen=True, tag="tool"):
 
 
 class Correction(Value, frozen=True, tag="correction"):
-    """Tells the model, within a turn, why its last answer could not be used."""
+    """Turnwire's own words to the model: why an answer could not be used, or a late result."""
 
     content: str
 

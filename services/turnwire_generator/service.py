@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 import structlog
 from prometheus_client import REGISTRY
@@ -20,10 +21,12 @@ from turnwire_generator.models import Model
 from turnwire_generator.observer import Observer
 from turnwire_generator.partition.intake import Intake
 from turnwire_generator.partition.model_calls import ModelLine
+from turnwire_generator.partition.offsets import LogOffsets
 from turnwire_generator.partition.outbox import RecordLimit
 from turnwire_generator.partition.ownership import Ownership
 from turnwire_generator.partition.shared import Shared
 from turnwire_generator.partition.tokens import TokenPublisher
+from turnwire_generator.rollout import Rollout
 from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Catalog
 from turnwire_schemas.config import Config
@@ -32,7 +35,10 @@ log = structlog.get_logger()
 
 
 class Generator:
-    def __init__(self, shared: Shared, ownership: Ownership, catalogs: Reader) -> None:
+    def __init__(
+        self, shared: Shared, ownership: Ownership, catalogs: Reader, rollout: Rollout
+    ) -> None:
+        self._rollout = rollout
         self._shared = shared
         self._ownership = ownership
         self._catalog_reader = catalogs
@@ -48,6 +54,7 @@ class Generator:
             loops = [
                 tasks.create_task(self._follow()),
                 tasks.create_task(self._shared.tokens.run()),
+                tasks.create_task(self._rollout.run()),
             ]
             await self._ownership.run(stopping)
             for loop in loops:
@@ -73,7 +80,7 @@ class Generator:
 
 @asynccontextmanager
 async def wire(
-    config: Config, cluster: Cluster, settings: ServiceSettings, tracing: Tracing
+    config: Config, file: Path, cluster: Cluster, settings: ServiceSettings, tracing: Tracing
 ) -> AsyncIterator[Generator]:
     names = config.names
     await topics.check_partition_counts(cluster, config)
@@ -90,7 +97,9 @@ async def wire(
         await stack.enter_async_context(kafka.started(token_producer))
         announcements = await cluster.partitions(*map(names.catalog, config.executors))
         reader = await stack.enter_async_context(Reader.open(cluster.settings, announcements))
-        catalogs = Catalogs(config)
+        catalogs, rollout = Catalogs(config), Rollout(config, file, cluster)
+        offsets = LogOffsets(cluster.settings)
+        await stack.enter_async_context(kafka.started(offsets.consumer))
         shared = Shared(
             config=config,
             kafka=cluster.settings,
@@ -104,7 +113,9 @@ async def wire(
             tokens=TokenPublisher(token_producer, names),
             observer=Observer(config, catalogs, models, tracing),
             record_limit=RecordLimit(),
+            offsets=offsets,
+            is_rolling_out=rollout.is_under_way,
         )
         ownership = Ownership(shared, settings.instance)
         REGISTRY.register(Gauges(shared, ownership.serving))
-        yield Generator(shared, ownership, reader)
+        yield Generator(shared, ownership, reader, rollout)

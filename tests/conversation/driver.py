@@ -17,6 +17,7 @@ from turnwire_generator.conversation.inputs import (
     RequestArrived,
     ResultArrived,
     SlotGranted,
+    StartNext,
     TimePassed,
 )
 from turnwire_generator.prompt import Answer, Tokens, ToolCall
@@ -48,31 +49,33 @@ class Driver:
         if tools is not None:
             self.announce(*tools)
         self.now = 1000.0
+        self.is_rolling_out = False
         self.state = Conversation()
         self.events, self.dispatched, self.prompts = [], [], []
-        self.history, self._shelf, self._seen = {}, {}, {}
+        self.history, self.shelf, self._seen = {}, {}, {}
         self.wants_model = False
         self._ids = count(1)
 
-    def configure(self, *, name="a", agent=None, executor=None, generator=None):
+    def configure(self, *, name="a", agent=None, executor=None, generator=None, **settings):
         config = Config.model_validate(
             {
                 "models": {"m": {"url": "http://127.0.0.1/v1", "name": "m"}},
                 "agents": {name: {"model": "m", "tools": ["lib.*"], **(agent or {})}},
                 "executors": {"lib": executor, "other": None},
                 "generator": generator,
+                **settings,
             }
         )
-        self.world = World(config, Catalogs(config), self, partition=0)
+        self.world = World(config, Catalogs(config), self, 0, lambda: self.is_rolling_out)
 
     def announce(self, *tools, executor="lib"):
         self.world.catalogs.add(executor, Catalog(tools=list(tools)))
 
-    def messages(self, _address, start):
-        return [self.history[index] for index in range(start, self.state.length)]
+    def messages(self, _address, start, end):
+        return [self.history[index] for index in range(start, end)]
 
     def shelved(self, _address, number):
-        return self._shelf[number]
+        return self.shelf[number]
 
     def seen(self, _address, request_id):
         return self._seen.get(request_id)
@@ -91,7 +94,7 @@ class Driver:
                     assert index not in self.history
                     self.history[index] = message
                 case do.Shelve(number, arrival):
-                    self._shelf[number] = arrival
+                    self.shelf[number] = arrival
                 case do.MarkSeen(request_id, outcome):
                     self._seen[request_id] = Seen(outcome)
                 case do.Forget():
@@ -100,14 +103,17 @@ class Driver:
                     self.wants_model = isinstance(command, do.AskModel)
                 case do.CallModel(_, prompt):
                     self.prompts.append(prompt)
+        if self.state.can_start_next:
+            self.feed(StartNext())
         return self.events[before:]
 
-    def ticket(self, request_id=None, deadline_s=None):
+    def ticket(self, request_id=None, deadline_s=None, agent="a"):
         deadline = deadline_s and self.now + deadline_s
-        return Ticket(request_id or f"r{next(self._ids)}", self.now, "", "", "a", deadline)
+        return Ticket(request_id or f"r{next(self._ids)}", self.now, "", "", agent, deadline)
 
     def send(self, request):
-        ticket = self.ticket(request.request_id, getattr(request, "deadline_s", None))
+        agent = getattr(request, "agent", None) or "a"
+        ticket = self.ticket(request.request_id, getattr(request, "deadline_s", None), agent)
         return self.feed(RequestArrived(ticket, request))
 
     def say(self, content="hi", **fields):

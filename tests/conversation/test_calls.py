@@ -1,8 +1,12 @@
 import pytest
+from msgspec.structs import replace
 
 from tests.conversation.driver import HOURS, READ_ONLY, Driver, brief, call, spec
+from turnwire_generator.conversation.equality import literal_fingerprint
+from turnwire_generator.conversation.inputs import ModelAnswered, RequestArrived
+from turnwire_generator.prompt import Answer
 from turnwire_schemas.calls import Withdrawal
-from turnwire_schemas.requests import Cancel
+from turnwire_schemas.requests import Approval, Cancel
 
 CENTRAL, WEST = call("hours", branch="central"), call("hours", branch="west")
 RENEW, NOTIFY = call("renew", loan="L-1"), call("notify", to="ann")
@@ -113,7 +117,7 @@ def test_cancelling_gives_every_call_a_result():
         "tool.finished outcome_unknown",
         "turn.cancelled cancelled",
     ]
-    assert sorted(driver.history) == list(range(5))
+    assert sorted(driver.history) == list(range(6))
 
 
 def test_a_late_result_is_published_once():
@@ -185,3 +189,117 @@ def test_a_waiting_call_is_validated_again_if_its_tool_has_changed():
     (call_id,) = driver.make(RENEW)
     driver.announce(HOURS, spec("renew", {"loan": {"type": "integer"}}))
     assert (brief(driver.decide_on(call_id)), driver.calls) == (["tool.finished invalid"], [])
+
+
+ANYTHING = {"value": {}}
+
+
+@pytest.mark.parametrize(
+    ("made", "edit", "is_an_edit"),
+    [(1, True, True), ([{"a": 0}], [{"a": False}], True), (1, 1.0, False), (1, 1.5, True)],
+)
+def test_an_edit_is_compared_as_json(made, edit, is_an_edit):
+    driver = Driver(tools=[spec("set", ANYTHING)])
+    (call_id,) = driver.make(call("set", value=made))
+    driver.decide_on(call_id, arguments={"value": edit})
+    assert repr(driver.calls[0].arguments["value"]) == repr(edit if is_an_edit else made)
+
+
+@pytest.mark.parametrize(("made", "runs"), [([1.0], True), ([True], False)])
+def test_a_pin_is_compared_as_json(made, runs):
+    tool = spec("get", ANYTHING, **READ_ONLY)
+    driver = Driver(tools=[tool], agent={"pin": {"lib.get.value": "chosen"}})
+    driver.make(call("get", value=made), context={"chosen": [1]})
+    assert bool(driver.calls) == runs
+
+
+@pytest.mark.parametrize(("again", "kind"), [(5.0, "approval.requested"), (6, "tool.called")])
+def test_a_repeat_is_known_however_its_numbers_are_written(again, kind):
+    driver = Driver(tools=[spec("pay", ANYTHING, needs_approval=False)])
+    driver.result(driver.make(call("pay", value=5))[0], status="outcome_unknown")
+    driver.make(call("pay", value=again), when_busy="interrupt")
+    assert driver.events[-1].type == kind
+
+
+def test_a_doubt_that_version_1_stored_still_guards_its_call():
+    driver = Driver(tools=[spec("pay", ANYTHING, needs_approval=False)])
+    (call_id,) = driver.make(call("pay", value=5.0))
+    driver.result(call_id, status="outcome_unknown")
+    stored = {"fingerprint": literal_fingerprint("pay", {"value": 5.0}), "answered": True}
+    driver.state = replace(driver.state, doubts=(replace(driver.state.doubts[0], **stored),))
+    assert driver.result(call_id) == []
+    driver.make(call("pay", value=5.0), when_busy="interrupt")
+    assert driver.events[-1].type == "approval.requested"
+
+
+def test_a_request_for_approval_says_why_and_what_context_the_tool_will_get():
+    driver = Driver(agent={"require_approval": ["lib.hours"]}, executor={"context": ["member"]})
+    (first,) = driver.make(NOTIFY, context={"member": 7, "secret": 1})
+    driver.result(first, status="outcome_unknown")
+    _, *asked = driver.answer(NOTIFY, RENEW, CENTRAL)
+    assert [(each.reason, each.earlier_call_id, each.context) for each in asked] == [
+        ("outcome_unknown", first, {"member": 7}),
+        ("declared", None, {"member": 7}),
+        ("rule", None, {"member": 7}),
+    ]
+
+
+def test_a_late_result_is_told_to_the_model_and_ends_the_doubt():
+    driver = Driver()
+    (call_id,) = driver.make(NOTIFY)
+    driver.wait(12)
+    driver.reply()
+    driver.result(call_id, "sent" * 1000)
+    driver.make(NOTIFY)
+    note = driver.prompts[-1].messages[-2].content
+    assert f'notify ({call_id}) is now known. Its status is ok, and its result starts "sent' in note
+    assert (driver.state.doubts, driver.events[-1].type) == ((), "tool.called")
+
+
+def test_an_answer_that_was_written_before_the_late_result_still_needs_approval_to_repeat():
+    driver = Driver()
+    (call_id,) = driver.make(NOTIFY, request_id="r")
+    driver.wait(12)
+    driver.prompt()
+    driver.result(call_id, "sent")
+    _, asked = driver.feed(ModelAnswered("r", 2, "x", 0, Answer("", (NOTIFY,))))
+    driver.decide_on(asked.call_id, "reject")
+    assert (asked.reason, driver.answer(NOTIFY)[-1].type) == ("outcome_unknown", "tool.called")
+
+
+def test_an_approved_call_runs_though_another_tool_of_its_agent_has_gone():
+    safeguards = {"require_approval": ["lib.hours"], "pin": {"lib.hours.branch": "branch"}}
+    driver = Driver(agent={"tools": ["lib.hours", "lib.renew"], **safeguards})
+    (call_id,) = driver.make(RENEW)
+    driver.announce(spec("renew", {"loan": {"type": "string"}}))
+    events = driver.decide_on(call_id) + driver.result(call_id) + driver.reply()
+    assert brief(events) == ["tool.called", "tool.finished ok", "step.finished", "turn.completed"]
+
+
+def test_an_approved_call_whose_own_tool_has_gone_is_refused_and_its_turn_goes_on():
+    driver = Driver(agent={"tools": ["lib.hours", "lib.renew"]})
+    (call_id,) = driver.make(RENEW)
+    driver.announce(HOURS)
+    (finished,) = driver.decide_on(call_id, by="ann")
+    assert (finished.status, finished.decided_by, driver.wants_model) == ("invalid", "ann", True)
+
+
+def approval_sent_now(driver, call_id):
+    approval = Approval(conversation_id="c", call_id=call_id, decision="approve")
+    return RequestArrived(driver.ticket(), approval)
+
+
+def test_a_decision_counts_by_when_it_was_sent_and_not_by_when_it_is_read():
+    driver = Driver(agent={"approval_timeout_s": 5})
+    (call_id,) = driver.make(RENEW)
+    in_time = approval_sent_now(driver, call_id)
+    driver.now += 60
+    events = driver.decide_on(call_id, "reject") + driver.feed(in_time)
+    assert brief(events) == ["request.rejected not_applicable", "tool.called"]
+
+
+def test_no_call_starts_after_its_turns_deadline():
+    driver = Driver()
+    in_time = approval_sent_now(driver, *driver.make(RENEW, deadline_s=5))
+    driver.now += 60
+    assert (brief(driver.feed(in_time)), driver.calls) == (["tool.finished cancelled"], [])

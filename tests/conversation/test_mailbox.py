@@ -1,6 +1,8 @@
+import pytest
+
 from tests.conversation.driver import Driver, brief, call
 from turnwire_generator.conversation import Conversation
-from turnwire_generator.conversation.inputs import Outlived, RequestArrived
+from turnwire_generator.conversation.inputs import Broke, Outlived, RequestArrived, Resumed
 from turnwire_generator.prompt import (
     AssistantMessage,
     SystemMessage,
@@ -140,3 +142,77 @@ def test_only_an_idle_conversation_outlives_its_time():
     assert driver.feed(Outlived(driver.ticket())) == []
     driver.reply()
     assert brief(driver.feed(Outlived(driver.ticket()))) == ["conversation.erased"]
+
+
+def test_a_repeated_erase_spares_what_came_since():
+    driver, erase = Driver(), Erase(conversation_id="c", request_id="e1")
+    driver.send(erase)
+    driver.say()
+    assert brief(driver.send(erase)) == ["request.repeated"]
+    assert brief(driver.reply())[-1] == "turn.completed"
+
+
+def test_an_erase_with_the_id_of_a_message_still_erases():
+    driver = Driver()
+    driver.say(request_id="r")
+    driver.reply()
+    assert brief(driver.send(Erase(conversation_id="c", request_id="r"))) == ["conversation.erased"]
+
+
+def test_a_time_to_live_holds_until_another_is_given():
+    driver = Driver()
+    driver.say(ttl_s=60)
+    driver.say(when_busy="interrupt")
+    assert driver.state.ttl_s == 60
+
+
+@pytest.mark.parametrize(("is_rolling_out", "patience_s"), [(False, 15), (True, 600)])
+def test_a_message_for_an_unknown_agent_waits_and_then_leaves_no_trace(is_rolling_out, patience_s):
+    driver = Driver()
+    driver.is_rolling_out = is_rolling_out
+    assert driver.say(agent="b") + driver.say("next") + driver.wait(patience_s - 1) == []
+    assert brief(driver.wait(1)) == ["turn.failed unknown_agent", "turn.started"]
+    assert driver.prompt().messages == [UserMessage("next")]
+
+
+def test_a_message_that_waits_for_its_agent_starts_on_a_replica_that_has_it():
+    driver = Driver()
+    driver.say(agent="b")
+    driver.configure(name="b")
+    assert brief(driver.feed(Resumed())) == ["turn.started"]
+
+
+def test_a_message_that_waits_for_its_agent_is_the_running_turn_to_a_cancel():
+    driver = Driver()
+    driver.say(agent="b")
+    assert brief(driver.send(Cancel(conversation_id="c"))) == ["turn.cancelled cancelled"]
+    assert driver.state.due_at is None
+
+
+def test_an_agent_that_is_not_the_clients_is_refused_at_once():
+    driver = Driver()
+    driver.configure(clients={"default": {"agents": []}})
+    assert brief(driver.say()) == ["turn.failed unknown_agent"]
+
+
+def test_what_breaks_with_no_open_turn_fails_the_first_in_the_queue():
+    driver = Driver()
+    driver.say(agent="b")
+    driver.send(NOTE)
+    events = driver.feed(Broke(Error.of(ErrorCode.INTERNAL, "")))
+    assert brief(events) == ["turn.failed internal", "conversation.appended"]
+
+
+def test_a_queued_message_that_is_no_longer_valid_fails_alone():
+    driver = Driver()
+    driver.say()
+    driver.say()
+    driver.shelf[0] = driver.shelf[0].refused(Error.of(ErrorCode.INVALID_REQUEST, ""))
+    assert brief(driver.reply())[1:] == ["turn.completed", "turn.failed invalid_request"]
+
+
+def test_an_interrupt_takes_no_place_in_the_queue_that_it_has_just_emptied():
+    driver = Driver()
+    driver.say(agent="b")
+    driver.say(agent="b", when_busy="interrupt")
+    assert [queued.number for queued in driver.state.queue] == [1]

@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from tests.conversation.driver import Driver, call
 from turnwire_generator.conversation import Conversation
 from turnwire_generator.conversation.inputs import Resumed
-from turnwire_generator.prompt import AssistantMessage
+from turnwire_generator.prompt import AssistantMessage, UserMessage
 from turnwire_schemas.events import Terminal
 from turnwire_schemas.requests import Append, Cancel, Erase
 
@@ -49,10 +49,11 @@ class AnyOrder(RuleBasedStateMachine):
         request_id=REQUEST_IDS,
         when_busy=st.sampled_from(["queue", "queue", "reject", "interrupt"]),
         deadline_s=st.sampled_from([None, None, 20]),
+        agent=st.sampled_from(["a", "a", "a", "unknown"]),
     )
-    def message(self, request_id, when_busy, deadline_s):
+    def message(self, request_id, **options):
         self.sent += [] if request_id in self.sent else [request_id]
-        self.driver.say(request_id=request_id, when_busy=when_busy, deadline_s=deadline_s)
+        self.driver.say(request_id=request_id, **options)
 
     @rule(kind=st.sampled_from([Cancel, Cancel, Append, Erase]), target_id=st.none() | REQUEST_IDS)
     def other_request(self, kind, target_id):
@@ -121,14 +122,15 @@ class AnyOrder(RuleBasedStateMachine):
         driver = self.driver
         for _ in range(20):
             driver.reply() if driver.wants_model else driver.wait(100_000)
-        assert driver.state.turn is None
+        assert driver.state.is_idle
         endings = Counter(e.request_id for e in driver.events if isinstance(e, Terminal))
         assert endings == Counter(self.sent)
         finished = Counter(event.call_id for event in self.of_type("tool.finished"))
         assert set(finished.values()) <= {1}
         assert {e.call_id for e in self.of_type("tool.called", "approval.requested")} <= {*finished}
-        history = driver.messages(None, 0)
+        history = driver.messages(None, 0, driver.state.length)
         for index, message in enumerate(history):
+            assert type(message) is not UserMessage or type(history[index + 1]) is not UserMessage
             for offset, made in enumerate(
                 message.calls if type(message) is AssistantMessage else ()
             ):

@@ -8,9 +8,10 @@ from turnwire_generator.conversation.inputs import (
     ModelFaulted,
     Resumed,
     SlotGranted,
+    StartNext,
     TimePassed,
 )
-from turnwire_generator.prompt import Answer, Correction, UserMessage
+from turnwire_generator.prompt import Answer, AssistantMessage, Correction, UserMessage
 from turnwire_schemas.events import Error, ErrorCode
 
 CENTRAL = call("hours", branch="central")
@@ -117,6 +118,54 @@ def test_messages_that_fell_out_of_the_window_are_not_loaded_again():
     assert [message.content for message in driver.prompt().messages] == ["two", "zwei", "three"]
 
 
+@pytest.mark.parametrize(
+    "change", [{"context_tokens": 128_000}, {"name": "larger"}], ids=["window", "model"]
+)
+def test_messages_that_fell_out_of_the_window_come_back_under_another_model(change):
+    driver = Driver()
+    driver.say("one")
+    driver.reply()
+    driver.say("two")
+    driver.reply(omitted=2)
+    driver.configure(models={"m": {"url": "http://127.0.0.1/v1", "name": "m", **change}})
+    driver.announce(HOURS)
+    driver.say("three")
+    assert driver.prompt().messages[0] == UserMessage("one")
+
+
+def test_the_system_messages_that_a_history_starts_with_stay_in_the_window():
+    driver = Driver()
+    driver.say("one", history=[{"role": "system", "content": "Be kind."}])
+    driver.reply()
+    driver.say("two")
+    assert driver.reply("zwei", omitted=2)[0].omitted_messages == 2
+    driver.say("three")
+    assert [m.content for m in driver.prompt().messages] == ["Be kind.", "two", "zwei", "three"]
+
+
+def test_a_turn_with_no_reply_leaves_an_answer_that_says_what_happened():
+    driver = Driver()
+    driver.say("one", request_id="r")
+    driver.feed(ModelFailed("r", 1, Error.of(ErrorCode.MODEL_ERROR, "404")))
+    driver.say("one")
+    driver.say("two", when_busy="interrupt")
+    assert driver.prompt().messages == [
+        UserMessage("one"),
+        AssistantMessage("[No reply was given: the turn failed with the error model_error.]"),
+        UserMessage("one"),
+        AssistantMessage("[No reply was given: the turn was interrupted.]"),
+        UserMessage("two"),
+    ]
+
+
+def test_the_model_is_not_asked_after_the_deadline():
+    driver = Driver()
+    driver.say(deadline_s=5)
+    driver.now += 5
+    events = driver.feed(SlotGranted())
+    assert (brief(events), driver.prompts) == (["turn.failed deadline_exceeded"], [])
+
+
 def test_a_model_that_is_down_until_the_deadline_fails_the_turn_with_the_cause():
     driver = Driver()
     driver.say(request_id="r")
@@ -157,6 +206,7 @@ def test_a_permanent_error_fails_the_turn_at_once(happened):
     [
         SlotGranted(),
         Resumed(),
+        StartNext(),
         TimePassed(1e10),
         Broke(Error.of(ErrorCode.INTERNAL, "")),
         ModelAnswered("r", 1, "x", 0, Answer("late")),
@@ -220,6 +270,27 @@ def test_a_turn_on_a_replica_that_does_not_know_its_agent_waits_for_one_that_doe
     driver.world = newer
     driver.feed(Resumed())
     assert brief(driver.reply())[-1] == "turn.completed"
+
+
+def test_an_approval_keeps_its_own_limit_on_a_replica_that_does_not_know_its_agent():
+    driver = Driver()
+    (call_id,) = driver.make(call("renew"))
+    newer = driver.world
+    driver.configure(name="older")
+    assert driver.feed(Resumed()) + driver.wait(3600) == []
+    driver.world = newer
+    assert brief(driver.feed(Resumed()) + driver.decide_on(call_id)) == ["tool.called"]
+
+
+def test_the_wait_for_a_catalog_starts_again_once_the_agent_is_back():
+    driver = Driver(tools=None)
+    driver.say()
+    newer = driver.world
+    driver.configure(name="older")
+    assert driver.feed(Resumed()) + driver.wait(300) == []
+    driver.world = newer
+    assert driver.feed(Resumed()) + driver.wait(14) == []
+    assert brief(driver.wait(1)) == ["turn.failed tools_unavailable"]
 
 
 def test_a_turn_whose_agent_was_removed_fails_in_the_end():

@@ -56,9 +56,10 @@ tests:
       - {series: 'turnwire_model_seconds_count{model="m"}', values: 0+5x30}
       - {series: 'turnwire_parse_failures_total{model="m"}', values: 0+1x30}
       - {series: turnwire_dead_letters_total, values: 0+1x30}
+      - {series: 'turnwire_lost_records_total{topic="t"}', values: 3+0x30}
       - {series: turnwire_partition_restarts_total, values: 0+12x30}
       - {series: 'turnwire_http_requests_total{status="503"}', values: 0+5x30}
     promql_expr_test:
       - eval_time: 30m
         expr: count(ALERTS{alertstate="firing"})
-        exp_samples: [{labels: "{}", value: 10}]
+        exp_samples: [{labels: "{}", value: 11}]

@@ -248,7 +248,7 @@ async def test_a_changed_partition_count_is_refused(make_rig):
 async def test_an_unknown_format_version_stops_the_generator_before_it_writes(make_rig):
     rig = make_rig(partitions=1)
     async with kafka.started(kafka.producer(rig.broker.superuser)) as producer:
-        await producer.send(rig.names.state, b"{}", b"checkpoint", headers=[("version", b"2")])
+        await producer.send(rig.names.state, b"{}", b"checkpoint", headers=[("version", b"9")])
     code, message = await rig.generator().exit_message()
-    assert (code, "format version 2" in message) == (78, True)
+    assert (code, "format version 9" in message) == (78, True)
     assert len(await rig.records(rig.names.state)) == 1

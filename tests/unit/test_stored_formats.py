@@ -27,11 +27,11 @@ def test_a_version_1_conversation_opens_whole():
     with closing(Cache(None)) as cache:
         for key, value in state.items():
             slot, _, conversation = key.partition("/")
-            cache.write([(conversation.encode(), slot, value, formats.kind_of(slot, value), 0)])
+            cache.write([formats.row(conversation.encode(), slot, value, 0)])
         store = Store(cache)
         conversation = store.conversation(ANN)
         assert list(store.open_conversations()) == [ANN]
-        assert [type(message).__name__ for message in store.messages(ANN, 0)] == [
+        assert [type(message).__name__ for message in store.messages(ANN, 0, 8)] == [
             "SystemMessage",
             "UserMessage",
             "AssistantMessage",
@@ -42,6 +42,9 @@ def test_a_version_1_conversation_opens_whole():
         ]
         assert store.seen(ANN, "first").outcome.type == "turn.completed"
         assert store.shelved(ANN, conversation.queue[0].number).request.content == "And then?"
+        upgrade = dict(store.begin_commit(save=True))
+        assert (upgrade[b"doubts/default/ann"], len(upgrade)) == (None, 2)
+        assert Store(cache).conversation(ANN) == conversation
     head = msgspec.to_builtins(msgspec.structs.replace(conversation, queue=(), doubts=()))
     assert json.loads(json.dumps(head)) == json.loads(state["head/default/ann"])
     assert (conversation.doubts[0].tool, checkpoint.partitions) == ("charge_slowly", 2)
@@ -51,6 +54,13 @@ def test_a_version_1_forwarded_request_opens():
     ((_, value),) = stored("forwarded")
     address, arrival = formats.decode_arrival(json.dumps(value).encode())
     assert (address, arrival.ticket.request_id) == (ANN, "third")
+
+
+def test_a_stored_request_that_this_release_would_refuse_opens_as_a_refusal():
+    ((_, value),) = stored("forwarded")
+    value["request"]["response_schema"] = {"type": 5}
+    _, arrival = formats.decode_arrival(json.dumps(value).encode())
+    assert (arrival.request.error.code, arrival.request.is_message) == ("invalid_request", True)
 
 
 def test_version_1_public_records_lose_no_field():

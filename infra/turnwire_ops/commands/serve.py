@@ -23,7 +23,7 @@ def generator(*, config: Path = DEFAULT_CONFIG) -> None:
     """
     from turnwire_generator.service import wire
 
-    serve("turnwire-generator", partial(wire, load_config(config)))
+    serve("turnwire-generator", partial(wire, load_config(config), config))
 
 
 def executor(

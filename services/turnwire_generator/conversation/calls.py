@@ -5,16 +5,17 @@ once, which gives it a `tool.finished` event and a result in the history. Only `
 an executor, and only with arguments that were just checked.
 """
 
-import hashlib
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
 
-from turnwire_generator.conversation import offering
+from turnwire_generator.conversation import doubts, offering
 from turnwire_generator.conversation.commands import Dispatch, NoteApprovalWait, Remember
+from turnwire_generator.conversation.equality import same
 from turnwire_generator.conversation.inputs import ResultArrived
 from turnwire_generator.conversation.state import Doubt, OpenCall, Ticket
-from turnwire_generator.conversation.toolset import GrantedTool
+from turnwire_generator.conversation.toolset import GrantedTool, UnusableToolsError
 from turnwire_generator.conversation.transition import Transition, moment
 from turnwire_generator.prompt import ToolCall, ToolMessage
 from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, ReplyTo, Status, Withdrawal
@@ -23,11 +24,9 @@ from turnwire_schemas.requests import Approval
 
 _RESULT_GRACE_S = 2
 """A live executor reports a timeout itself, and knows better whether the call had started."""
-
-
-def fingerprint(tool: str, arguments: object) -> str:
-    canonical = msgspec.json.encode((tool, arguments), order="sorted")
-    return hashlib.blake2b(canonical, digest_size=8).hexdigest()
+_TOOL_CHANGED = "The tool changed while the call waited, so it did not run."
+_EDIT_CHARS = 64 * 1024
+"""What the model is shown of an edit. A call must be able to end, however large that is."""
 
 
 def open_all(t: Transition, calls: tuple[ToolCall, ...]) -> tuple[OpenCall, ...]:
@@ -43,7 +42,7 @@ def admit(t: Transition, call: OpenCall) -> None:
     elif problem := t.toolset.problem(call.tool, call.arguments, t.turn.context):
         finish(t, call, "invalid", problem)
     else:
-        tool, earlier = t.toolset.tools[call.tool], _repeated_by(t, call)
+        tool, earlier = t.toolset.tools[call.tool], doubts.repeated_by(t, call)
         if earlier or tool.needs_approval:
             _ask(t, call, tool, earlier)
         else:
@@ -55,28 +54,45 @@ def on_approval(t: Transition, ticket: Ticket, approval: Approval) -> None:
     if call is None or not call.awaits_approval:
         t.reject(ticket, "The call is not waiting for approval.", approval.call_id)
         return
+    # It is not ended here: a decision that came in time may still be on its way.
+    if ticket.received_at >= call.expires_at:
+        t.reject(ticket, "The call had expired before this decision came.", call.id)
+        return
     call = replace(call, decided_by=approval.by, decision_id=ticket.request_id)
     if approval.decision == "reject":
         reason = f" Their reason: {approval.reason}" if approval.reason else ""
         finish(t, call, "rejected", f"A person rejected this call, so it did not run.{reason}")
-        return
-    if approval.arguments is not None and approval.arguments != call.arguments:
-        call = replace(call, arguments=approval.arguments, edited=True)
-    # The executor may have been upgraded during the wait, so the turn's snapshot will not do.
-    catalogs, agent = t.world.catalogs, t.turn.ticket.agent
-    if agent not in t.world.config.agents:
+    elif t.turn.ticket.agent not in t.world.config.agents:
         t.reject(ticket, "The call still waits: this generator does not know its agent.", call.id)
-        return
-    toolset = catalogs.toolset(agent, catalogs.latest(agent), None)
-    problem = toolset.problem(call.tool, call.arguments, t.turn.context)
-    if problem is None:
-        t.commands.append(NoteApprovalWait(call, t.turn.ticket))
-        _dispatch(t, call, toolset.tools[call.tool], approved=True)
-    elif call.edited:
-        t.reject(ticket, f"The call still waits for approval. {problem}", call.id)
+    elif approval.arguments is None or same(approval.arguments, call.arguments):
+        _run_approved(t, ticket, call)
     else:
+        _run_approved(t, ticket, replace(call, arguments=approval.arguments, edited=True))
+
+
+def _run_approved(t: Transition, decision: Ticket, call: OpenCall) -> None:
+    """The executor may have been upgraded during the wait, so the turn's snapshot will not do."""
+    try:
+        tool = t.world.catalogs.newest(t.turn.ticket.agent, call.tool)
+    except UnusableToolsError as unusable:
+        finish(t, call, "invalid", f"{_TOOL_CHANGED} {unusable}")
+        return
+    problem = tool.problem(call.arguments, t.turn.context or {})
+    if problem is None:
+        _dispatch(t, call, tool, approved=True)
+    elif call.edited:
+        t.reject(decision, f"The call still waits for approval. {problem}", call.id)
+    else:
+        finish(t, call, "invalid", f"{_TOOL_CHANGED} {problem}")
+        _take_newest_snapshots(t)
+
+
+def _take_newest_snapshots(t: Transition) -> None:
+    """Let the model try again with the tool as it now is, unless that would fail the turn."""
+    catalogs, agent = t.world.catalogs, t.turn.ticket.agent
+    with suppress(UnusableToolsError):
+        catalogs.toolset(agent, catalogs.latest(agent), t.turn.narrowed_to)
         t.update_turn(snapshots=catalogs.latest(agent))
-        finish(t, call, "invalid", f"The tool changed while the call waited. {problem}")
 
 
 def on_result(t: Transition, arrived: ResultArrived) -> None:
@@ -84,16 +100,9 @@ def on_result(t: Transition, arrived: ResultArrived) -> None:
     call = _find(t, result.call_id)
     if call is not None and call.executor == arrived.executor:
         finish(t, call, result.status, result.content, result.original_bytes)
-        return
-    doubts = t.conversation.doubts
-    for doubt in doubts:
-        is_its_result = (doubt.call_id, doubt.executor) == (result.call_id, arrived.executor)
-        if is_its_result and not doubt.answered and result.status != "outcome_unknown":
-            t.update(doubts=tuple(replace(d, answered=True) if d is doubt else d for d in doubts))
-            outcome = _outcome(result.status, result.content, result.original_bytes)
-            t.publish(
-                ToolLateResult, doubt.ticket, call_id=doubt.call_id, tool=doubt.tool, **outcome
-            )
+    elif doubt := doubts.settle(t, arrived.executor, result):
+        outcome = _outcome(result.status, result.content, result.original_bytes)
+        t.publish(ToolLateResult, doubt.ticket, call_id=doubt.call_id, tool=doubt.tool, **outcome)
 
 
 def expire_due(t: Transition, until: float) -> None:
@@ -122,9 +131,7 @@ def finish(
     if call.awaits_approval:
         t.commands.append(NoteApprovalWait(call, ticket))
     if status == "outcome_unknown":
-        mark = fingerprint(call.tool, call.arguments)
-        doubt = Doubt(call.id, call.tool, call.executor, mark, ticket)
-        t.update(doubts=(*t.conversation.doubts, doubt))
+        doubts.add(t, call)
     outcome = _outcome(status, content, original_bytes)
     t.publish(
         ToolFinished,
@@ -138,7 +145,7 @@ def finish(
     if original_bytes is not None:
         content += f"\n[Cut off here. The whole result had {original_bytes} bytes.]"
     if call.edited:
-        arguments = msgspec.json.encode(call.arguments).decode()
+        arguments = msgspec.json.encode(call.arguments).decode()[:_EDIT_CHARS]
         content = f"[A person changed the arguments to {arguments}.]\n{content}"
     result = ToolMessage(content, call.id, call.tool, failed=status != "ok")
     t.commands.append(Remember(call.index, result))
@@ -157,17 +164,6 @@ def _find(t: Transition, call_id: str) -> OpenCall | None:
     for call in t.turn.calls if t.conversation.turn else ():
         if call.id == call_id:
             return call
-    return None
-
-
-def _repeated_by(t: Transition, call: OpenCall) -> Doubt | None:
-    """Within its turn, any call of the same tool counts as a repeat: models reword arguments."""
-    for doubt in reversed(t.conversation.doubts):
-        if doubt.tool == call.tool and (
-            doubt.ticket.request_id == t.turn.ticket.request_id
-            or doubt.fingerprint == fingerprint(call.tool, call.arguments)
-        ):
-            return doubt
     return None
 
 
@@ -190,6 +186,11 @@ def _ask(t: Transition, call: OpenCall, tool: GrantedTool, earlier: Doubt | None
 
 def _dispatch(t: Transition, call: OpenCall, tool: GrantedTool, *, approved: bool) -> None:
     ticket, expires_at = t.turn.ticket, t.now + tool.spec.timeout_s
+    if ticket.is_overdue(t.now):
+        finish(t, call, "cancelled", "The turn's deadline had passed, so this call did not run.")
+        return
+    if call.awaits_approval:
+        t.commands.append(NoteApprovalWait(call, ticket))
     _wait_for(
         t,
         replace(

@@ -63,7 +63,11 @@ class TimePassed(Value, frozen=True):
     """`Conversation.due_at` has come."""
 
     until: float
-    """Before a record from Kafka this is the record's time, so what was sent in time counts."""
+    """All that was sent to it before this has been read, so what came in time counts."""
+
+
+class StartNext(Value, frozen=True):
+    """`Conversation.can_start_next` is true. As an input of its own, a start can fail alone."""
 
 
 class Resumed(Value, frozen=True):
@@ -90,6 +94,7 @@ Input = (
     | ModelFaulted
     | ModelFailed
     | TimePassed
+    | StartNext
     | Resumed
     | Outlived
     | Broke

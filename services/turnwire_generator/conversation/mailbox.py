@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from turnwire_generator.conversation import calls, turns
+from turnwire_generator.conversation import calls, rollout, turns
 from turnwire_generator.conversation.commands import Forget, MarkSeen, Shelve
 from turnwire_generator.conversation.inputs import Refusal, RequestArrived
 from turnwire_generator.conversation.state import Conversation, Queued, Ticket
@@ -35,22 +35,28 @@ def on_request(t: Transition, arrival: RequestArrived) -> None:
         case Cancel():
             _cancel(t, ticket, request.request_id)
         case Erase():
-            erase(t, ticket)
+            _erase_once(t, ticket, request)
         case _:
             assert_never(request)
 
 
 def start_next(t: Transition) -> None:
-    queued = t.conversation.queue[0]
-    t.update(queue=t.conversation.queue[1:])
+    queued = _take_first(t)
     request = t.world.archive.shelved(t.address, queued.number).request
-    assert isinstance(request, Message | Append)
-    _start(t, queued.ticket, request)
+    if isinstance(request, Message | Append):
+        _start(t, queued.ticket, request)
+    else:
+        assert isinstance(request, Refusal)
+        _refuse(t, queued.ticket, request.error, is_message=queued.is_message)
+
+
+def refuse_next(t: Transition, error: Error) -> None:
+    queued = _take_first(t)
+    _refuse(t, queued.ticket, error, is_message=queued.is_message)
 
 
 def expire_due(t: Transition, until: float) -> None:
-    late = [q for q in t.conversation.queue if q.ticket.deadline and q.ticket.deadline <= until]
-    for queued in _take(t, late):
+    for queued in _take(t, [q for q in t.conversation.queue if q.ticket.is_overdue(until)]):
         turns.conclude(t, queued.ticket, TurnFailed, error=_TOO_LATE)
 
 
@@ -63,12 +69,24 @@ def erase(t: Transition, ticket: Ticket) -> None:
     t.publish(ConversationErased, ticket)
 
 
+def _erase_once(t: Transition, ticket: Ticket, request: Erase) -> None:
+    # Its ids are kept apart from those of messages: one that is used for both must still erase.
+    seen_as = f"\0erase {request.request_id}"
+    if request.request_id is None:
+        erase(t, ticket)
+    elif t.world.archive.seen(t.address, seen_as):
+        t.publish(RequestRepeated, ticket, outcome=None, ended=True)
+    else:
+        erase(t, ticket)
+        t.commands.append(MarkSeen(seen_as, None))
+
+
 def _answer_repeat(t: Transition, ticket: Ticket) -> bool:
     turn, request_id = t.conversation.turn, ticket.request_id
     queued = (queued.ticket.request_id for queued in t.conversation.queue)
-    if turn and (request_id == turn.ticket.request_id or request_id in queued):
+    if (turn and request_id == turn.ticket.request_id) or request_id in queued:
         t.publish(RequestRepeated, ticket, outcome=None, ended=False)
-    elif t.conversation.seq and (seen := t.world.archive.seen(t.address, request_id)):
+    elif seen := t.world.archive.seen(t.address, request_id):
         t.publish(RequestRepeated, ticket, outcome=seen.outcome, ended=True)
     else:
         return False
@@ -77,22 +95,26 @@ def _answer_repeat(t: Transition, ticket: Ticket) -> bool:
 
 def _accept(t: Transition, arrival: RequestArrived, request: Message | Append) -> None:
     ticket, is_message = arrival.ticket, isinstance(request, Message)
+    lacks_agent = is_message and not rollout.may_start(t, ticket)
+    if lacks_agent and not rollout.patience_s(t, ticket):
+        _refuse(t, ticket, rollout.refusal(t, ticket), is_message=True)
+        return
+    # Before any is cancelled: a number is not given up and taken again in one step.
+    number = t.conversation.queue[-1].number + 1 if t.conversation.queue else 0
     when_busy = request.when_busy if isinstance(request, Message) else "queue"
     if when_busy == "interrupt":
         _cancel_turns(t, "interrupted")
-        while t.conversation.queue:  # Only appends are left, and they came first.
-            start_next(t)
-    queue = t.conversation.queue
-    if t.conversation.turn is None:
+    queue, is_idle = t.conversation.queue, t.conversation.is_idle
+    max_queued = t.world.config.generator.max_queued
+    if is_idle and not lacks_agent:
         _start(t, ticket, request)
-    elif when_busy == "reject":
+    elif when_busy == "reject" and not is_idle:
         error = Error.of(ErrorCode.BUSY, "The conversation has an open turn.")
         _refuse(t, ticket, error, is_message=is_message)
-    elif len(queue) >= t.world.config.generator.max_queued:
+    elif when_busy == "queue" and not is_idle and len(queue) >= max_queued:
         problem = f"{len(queue)} requests wait in this conversation, the most (`max_queued`)."
         _refuse(t, ticket, Error.of(ErrorCode.OVERLOADED, problem), is_message=is_message)
     else:
-        number = queue[-1].number + 1 if queue else 0
         t.update(queue=(*queue, Queued(number, ticket, is_message)))
         t.commands.append(Shelve(number, arrival))
 
@@ -102,7 +124,7 @@ def _start(t: Transition, ticket: Ticket, request: Message | Append) -> None:
         turns.remember_past(t, request.messages)
         t.publish(ConversationAppended, ticket, messages=request.messages)
         t.commands.append(MarkSeen(ticket.request_id, None))
-    elif ticket.deadline and ticket.deadline <= t.now:
+    elif ticket.is_overdue(t.now):
         turns.conclude(t, ticket, TurnFailed, error=_TOO_LATE)
     else:
         turns.begin(t, ticket, request)
@@ -116,7 +138,8 @@ def _refuse(t: Transition, ticket: Ticket, error: Error, *, is_message: bool) ->
 
 
 def _cancel(t: Transition, ticket: Ticket, request_id: str | None) -> None:
-    turn, queue = t.conversation.turn, t.conversation.queue
+    turn, queue, wait = t.conversation.turn, t.conversation.queue, t.conversation.agent_wait
+    request_id = request_id or (wait.request_id if wait else None)
     if turn and request_id in (None, turn.ticket.request_id):
         turns.end(t, TurnCancelled, reason="cancelled")
     elif named := [q for q in queue if q.is_message and q.ticket.request_id == request_id]:
@@ -130,6 +153,12 @@ def _cancel_turns(t: Transition, reason: str) -> None:
         turns.end(t, TurnCancelled, reason=reason)
     for queued in _take(t, [queued for queued in t.conversation.queue if queued.is_message]):
         turns.conclude(t, queued.ticket, TurnCancelled, reason=reason)
+
+
+def _take_first(t: Transition) -> Queued:
+    first = t.conversation.queue[0]
+    t.update(queue=t.conversation.queue[1:])
+    return first
 
 
 def _take(t: Transition, taken: list[Queued]) -> list[Queued]:

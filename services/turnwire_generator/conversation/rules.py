@@ -6,13 +6,15 @@
 
 - Every distinct message ends in exactly one terminal event, and turns run one at a time, in order.
 - Every call ends in exactly one `tool.finished`, before its turn's terminal event.
-- Things expire only through `TimePassed`. The caller sends it first whenever `due_at` has come.
+- A wait for a result or a decision expires only through `TimePassed`, which the caller sends once
+  `due_at` has come and it has read all that was sent by then.
+- Queued requests start only through `StartNext`, which the caller sends while `can_start_next`.
 - An input that the state is not waiting for changes nothing.
 """
 
 from typing import assert_never
 
-from turnwire_generator.conversation import calls, mailbox, steps, turns
+from turnwire_generator.conversation import calls, mailbox, rollout, steps, turns
 from turnwire_generator.conversation.commands import Command
 from turnwire_generator.conversation.inputs import (
     Broke,
@@ -25,16 +27,13 @@ from turnwire_generator.conversation.inputs import (
     ResultArrived,
     Resumed,
     SlotGranted,
+    StartNext,
     TimePassed,
 )
-from turnwire_generator.conversation.state import Address, Conversation
+from turnwire_generator.conversation.state import Address, Conversation, Ticket
 from turnwire_generator.conversation.toolset import UnusableToolsError
 from turnwire_generator.conversation.transition import Transition, World
-from turnwire_schemas.base import unknown
 from turnwire_schemas.events import ErrorCode, TurnFailed
-
-_ROLLOUT_S = 600
-"""A turn whose agent this replica does not know waits this long for a newer replica."""
 
 
 def decide(
@@ -42,12 +41,22 @@ def decide(
 ) -> tuple[Conversation, list[Command]]:
     """Return the next state, and what must be done along with storing it."""
     t = Transition(address, conversation, now, world)
+    _stop_if_overdue(t, happened)
     try:
         _apply(t, happened)
     except UnusableToolsError as unusable:
         turns.end(t, TurnFailed, error=unusable.error)
     _settle(t)
     return t.conversation, t.commands
+
+
+def _stop_if_overdue(t: Transition, happened: Input) -> None:
+    """A turn at the model waits for nothing from Kafka, so its deadline needs no `TimePassed`."""
+    turn = t.conversation.turn
+    if turn and turn.ticket.deadline and turn.waiting_for == "model":
+        at = happened.ticket.received_at if isinstance(happened, RequestArrived) else t.now
+        if turn.ticket.is_overdue(at) and not isinstance(happened, Broke):
+            _run_out_of_time(t)
 
 
 def _apply(t: Transition, happened: Input) -> None:
@@ -68,13 +77,19 @@ def _apply(t: Transition, happened: Input) -> None:
         case Resumed():
             if thinking and thinking.ticket.agent in t.world.config.agents:
                 steps.ask(t)
+        case StartNext():
+            if t.conversation.can_start_next:
+                mailbox.start_next(t)
         case Outlived():
-            if turn is None:
+            if t.conversation.is_idle:
                 mailbox.erase(t, happened.ticket)
         case Broke():
             if turn:
                 turns.end(t, TurnFailed, error=happened.error)
+            elif t.conversation.queue:
+                mailbox.refuse_next(t, happened.error)
         case TimePassed():
+            mailbox.expire_due(t, happened.until)
             if turn:
                 _apply_time(t, happened.until)
         case _:
@@ -92,36 +107,54 @@ def _apply_model(t: Transition, happened: ModelAnswered | ModelFaulted | ModelFa
 
 def _apply_time(t: Transition, until: float) -> None:
     turn = t.turn
-    mailbox.expire_due(t, until)
-    # `_settle` ends the waits for a catalog and for an agent, as it can say what was missing.
-    is_under_way = turn.waiting_for != "catalog" and turn.ticket.agent in t.world.config.agents
-    patience_ended = is_under_way and turn.give_up_at and turn.give_up_at <= until
-    if patience_ended or (turn.ticket.deadline and turn.ticket.deadline <= until):
-        if turn.fault:
-            message = f"The model was unavailable until the deadline: {turn.fault}"
-            turns.fail(t, ErrorCode.MODEL_UNAVAILABLE, message)
-        else:
-            message = f"The deadline passed while the turn waited for its {turn.waiting_for}."
-            turns.fail(t, ErrorCode.DEADLINE_EXCEEDED, message)
+    # `_settle` ends the wait for a catalog, as it can say what was missing.
+    gives_up = turn.waiting_for != "catalog" and turn.give_up_at and turn.give_up_at <= until
+    if gives_up or turn.ticket.is_overdue(until):
+        _run_out_of_time(t)
     else:
         calls.expire_due(t, until)
 
 
+def _run_out_of_time(t: Transition) -> None:
+    if t.turn.fault:
+        message = f"The model was unavailable until the deadline: {t.turn.fault}"
+        turns.fail(t, ErrorCode.MODEL_UNAVAILABLE, message)
+    else:
+        message = f"The deadline passed while the turn waited for its {t.turn.waiting_for}."
+        turns.fail(t, ErrorCode.DEADLINE_EXCEEDED, message)
+
+
 def _settle(t: Transition) -> None:
-    """Move on until the conversation is idle or waits for something outside."""
-    while t.conversation.turn or t.conversation.queue:
-        turn, agents = t.conversation.turn, t.world.config.agents
-        if turn is None:
-            mailbox.start_next(t)
-        elif turn.ticket.agent not in agents:
-            if (patience_ends := turn.ticket.received_at + _ROLLOUT_S) > t.now:
-                t.update_turn(give_up_at=patience_ends)
-                return
-            turns.fail(t, ErrorCode.UNKNOWN_AGENT, unknown("agent", turn.ticket.agent, []))
-        elif turn.waiting_for == "calls" and not turn.calls:
-            steps.advance(t)
-        elif turn.waiting_for != "catalog" or not _take_snapshots(t):
+    """Move on until the conversation waits for its next input."""
+    while ticket := _lacking_its_agent(t):
+        turn = t.conversation.turn
+        if rollout.wait(t, ticket):
+            if turn and turn.waiting_for == "catalog":
+                t.update_turn(give_up_at=None)  # Only a replica with the agent can end that wait.
             return
+        if turn:
+            turns.end(t, TurnFailed, error=rollout.refusal(t, ticket))
+        else:
+            mailbox.refuse_next(t, rollout.refusal(t, ticket))
+    turn = t.conversation.turn
+    if t.conversation.agent_wait:
+        t.update(agent_wait=None)
+        if turn and turn.waiting_for == "catalog":
+            t.update_turn(give_up_at=t.now + t.world.config.generator.catalog_wait_s)
+    if turn and turn.waiting_for == "calls" and not turn.calls:
+        steps.advance(t)
+    elif turn and turn.waiting_for == "catalog" and _take_snapshots(t):
+        _settle(t)
+
+
+def _lacking_its_agent(t: Transition) -> Ticket | None:
+    """A turn with open calls needs none until they have ended, so their own limits hold."""
+    turn, queue = t.conversation.turn, t.conversation.queue
+    if turn:
+        return None if turn.calls or turn.ticket.agent in t.world.config.agents else turn.ticket
+    if queue and queue[0].is_message and not rollout.may_start(t, queue[0].ticket):
+        return queue[0].ticket
+    return None
 
 
 def _take_snapshots(t: Transition) -> bool:

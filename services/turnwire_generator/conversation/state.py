@@ -32,6 +32,9 @@ class Ticket(Value, frozen=True):
     deadline: float | None = None
     """From the request's `deadline_s`."""
 
+    def is_overdue(self, at: float) -> bool:
+        return self.deadline is not None and self.deadline <= at
+
 
 class OpenCall(Value, frozen=True):
     """A call that has no result yet."""
@@ -51,6 +54,18 @@ class OpenCall(Value, frozen=True):
     decided_by: str | None = None
     decision_id: str | None = None
     edited: bool = False
+
+
+class Doubt(Value, frozen=True):
+    """A call that ended `outcome_unknown`, and whose true result the model has not been told."""
+
+    call_id: str
+    tool: str
+    executor: str
+    fingerprint: str
+    ticket: Ticket
+    answered: bool = False
+    """Format version 1 published its late result, and kept nothing to tell the model."""
 
 
 class Turn(Value, frozen=True):
@@ -77,26 +92,24 @@ class Turn(Value, frozen=True):
     """How many answers in a row could not be used."""
     fault: str | None = None
     """Why the model could not be reached last time."""
+    unheard: tuple[Doubt, ...] = ()
+    """Those settled since the last prompt was made: the answer on its way knows nothing of it."""
 
 
 class Queued(Value, frozen=True):
-    """A message or an append that waits behind the open turn. Its body is in the archive."""
+    """A message or an append that waits for its turn. Its body is in the archive."""
 
     number: int
     ticket: Ticket
     is_message: bool
 
 
-class Doubt(Value, frozen=True):
-    """A call that ended `outcome_unknown`."""
+class AgentWait(Value, frozen=True):
+    """The open turn, or else the first in the queue, needs an agent that the replica lacks."""
 
-    call_id: str
-    tool: str
-    executor: str
-    fingerprint: str
-    ticket: Ticket
-    answered: bool = False
-    """Its late result has been published."""
+    request_id: str
+    since: float
+    until: float
 
 
 class Conversation(Value, frozen=True):
@@ -106,18 +119,32 @@ class Conversation(Value, frozen=True):
     """How many places of the history are taken."""
     window_start: int = 0
     """The first message that still fits the model's context."""
+    window_for: str = ""
+    """What `window_start` was worked out for. Anything else starts from the whole history."""
+    preamble: int = 0
+    """How many system messages the history starts with. They never leave the window."""
+    ttl_s: float | None = None
+    """From the last message that had one."""
     turn: Turn | None = None
     queue: tuple[Queued, ...] = ()
-    """Empty unless there is a turn."""
     doubts: tuple[Doubt, ...] = ()
+    agent_wait: AgentWait | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        return self.turn is None and not self.queue
+
+    @property
+    def can_start_next(self) -> bool:
+        return self.turn is None and bool(self.queue) and self.agent_wait is None
 
     @property
     def due_at(self) -> float | None:
         """When time alone will next change the conversation."""
-        if self.turn is None:
-            return None
-        times = [self.turn.ticket.deadline, self.turn.give_up_at]
-        if self.turn.calls or self.queue:
-            times += [call.expires_at for call in self.turn.calls]
-            times += [queued.ticket.deadline for queued in self.queue]
+        turn = self.turn
+        times = [queued.ticket.deadline for queued in self.queue]
+        if turn:
+            times += [turn.ticket.deadline, turn.give_up_at, *[c.expires_at for c in turn.calls]]
+        if self.agent_wait:
+            times.append(self.agent_wait.until)
         return min(filter(None, times), default=None)

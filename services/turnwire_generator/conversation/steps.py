@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turnwire_generator.conversation import calls, offering, turns
+from turnwire_generator.conversation import calls, offering, turns, window
 from turnwire_generator.conversation.commands import AskModel, CallModel
+from turnwire_generator.conversation.equality import fingerprint
 from turnwire_generator.conversation.inputs import ModelAnswered
 from turnwire_generator.conversation.state import Turn
 from turnwire_generator.conversation.transition import Transition, moment
@@ -35,7 +36,9 @@ def on_slot_granted(t: Transition) -> None:
     agent = t.agent
     if t.turn.ticket.deadline is None and t.turn.give_up_at is None:
         t.update_turn(give_up_at=t.now + agent.deadline_s)
-    history = t.world.archive.messages(t.address, t.conversation.window_start)
+    if t.turn.unheard:
+        t.update_turn(unheard=())
+    history = window.read(t)
     tools = offering.offer(t, history)
     turn = t.turn
     instructions = [agent.instructions, turn.instructions, _describe(turn.response_schema)]
@@ -56,7 +59,6 @@ def on_slot_granted(t: Transition) -> None:
 def on_answer(t: Transition, answered: ModelAnswered) -> None:
     answer = answered.answer
     output, problem = _judge(t.turn, answer)
-    t.update(window_start=t.conversation.window_start + answer.omitted)
     t.update_turn(waiting_for="calls", tokens=t.turn.tokens + answer.tokens, fault=None)
     t.publish(
         StepFinished,
@@ -66,14 +68,13 @@ def on_answer(t: Transition, answered: ModelAnswered) -> None:
         usage=_usage(answer.tokens),
         content=answer.content,
         problem=problem,
-        omitted_messages=t.conversation.window_start,
+        omitted_messages=window.move(t, answer.omitted),
     )
     if problem:
         _correct(t, answer, problem)
     elif answer.calls:
         _make_calls(t, answer, answered.attempt)
     else:
-        t.remember(AssistantMessage(answer.content))
         turns.end(
             t,
             TurnCompleted,
@@ -119,7 +120,7 @@ def _make_calls(t: Transition, answer: Answer, attempt: str) -> None:
     made = tuple([replace(call, id=f"call_{attempt}_{n}") for n, call in enumerate(answer.calls)])
     t.remember(AssistantMessage(answer.content, made))
     opened = calls.open_all(t, made)
-    marks = [calls.fingerprint(call.name, call.arguments) for call in made]
+    marks = [fingerprint(call.name, call.arguments) for call in made]
     repeats = [t.turn.fingerprints.count(mark) for mark in marks]
     t.update_turn(fingerprints=(*t.turn.fingerprints, *dict.fromkeys(marks)), corrections=0)
     if limit := _limit_reached(t):

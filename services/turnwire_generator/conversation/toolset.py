@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from turnwire_generator.conversation.equality import same
 from turnwire_generator.prompt import ToolOffer
 from turnwire_schemas.base import JsonObject, unknown
 from turnwire_schemas.calls import Catalog, ToolSpec
@@ -49,7 +50,7 @@ class GrantedTool:
         for argument, field in self.pins.items():
             if context.get(field) is None:
                 return f"The call is refused: the request's context has no {field!r}."
-            if not _same(arguments.get(argument), context[field]):
+            if not same(arguments.get(argument), context[field]):
                 return f"The call is refused: {argument!r} is not what the user chose."
         for field in self.spec.required_context:
             if field not in self.grant.context:
@@ -60,10 +61,6 @@ class GrantedTool:
 
     def share_of(self, context: JsonObject) -> JsonObject:
         return {field: context[field] for field in self.grant.context if field in context}
-
-
-def _same(left: Any, right: Any) -> bool:
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
 
 
 class Toolset:
@@ -100,12 +97,14 @@ class Catalogs:
         self._executors = {name: agent.executors for name, agent in config.agents.items()}
         self.tool_names: set[str] = set()
         self.toolset = lru_cache(maxsize=256)(self._toolset)
+        self.newest = lru_cache(maxsize=256)(self._newest)
 
     def add(self, executor: str, catalog: Catalog) -> None:
         self._latest[executor] = catalog.snapshot
         self._snapshots[executor, catalog.snapshot] = catalog
         self.tool_names.update(spec.name for spec in catalog.tools)
         self.toolset.cache_clear()
+        self.newest.cache_clear()
 
     @property
     def has_silent(self) -> bool:
@@ -126,13 +125,30 @@ class Catalogs:
         if silent := self.silent(agent):
             message = f"Executor {silent[0]!r} has never announced its tools. Is it running?"
             raise UnusableToolsError(ErrorCode.TOOLS_UNAVAILABLE, message)
+        return self._grant(self._config.agents[agent], self._declared(agent, snapshots))
+
+    def _newest(self, agent: str, name: str) -> GrantedTool:
+        """One tool as it is now, whatever has become of the agent's others."""
+        config, everything = self._config.agents[agent], self._declared(agent, ())
+        declared = {path: spec for path, spec in everything.items() if spec.name == name}
+        its_part = {
+            "tools": [pattern for pattern in config.tools if _found(pattern, declared)],
+            "require_approval": [],
+            "pin": {pin: f for pin, f in config.pin.items() if pin.rpartition(".")[0] in declared},
+        }
+        tools = self._grant(config.model_copy(update=its_part), declared).tools
+        if name not in tools:
+            raise UnusableToolsError(ErrorCode.TOOLS_UNAVAILABLE, f"There is no {name!r} any more.")
+        return tools[name]
+
+    def _declared(self, agent: str, snapshots: tuple[str, ...]) -> dict[str, ToolSpec]:
         declared: dict[str, ToolSpec] = {}
-        for executor in self._executors[agent]:
+        for executor in filter(self._latest.__contains__, self._executors[agent]):
             # The turn may have begun under another configuration, or before this replica read on.
             known = (s for s in snapshots if (executor, s) in self._snapshots)
             catalog = self._snapshots[executor, next(known, self._latest[executor])]
             declared |= {f"{executor}.{spec.name}": spec for spec in catalog.tools}
-        return self._grant(self._config.agents[agent], declared)
+        return declared
 
     def _grant(self, agent: AgentConfig, declared: dict[str, ToolSpec]) -> Toolset:
         allowed = _matches(agent.tools, declared, ErrorCode.TOOLS_UNAVAILABLE)
@@ -159,11 +175,14 @@ def _matches(patterns: Iterable[str], names: dict[str, Any], code: ErrorCode) ->
     """A pattern that matches nothing is an error: a typo must not switch a safeguard off."""
     matches = set()
     for pattern in patterns:
-        found = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
-        if not found:
+        if not (found := _found(pattern, names)):
             raise UnusableToolsError(code, unknown("tool", pattern, names))
         matches.update(found)
     return matches
+
+
+def _found(pattern: str, names: dict[str, Any]) -> list[str]:
+    return [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
 
 
 def _pins_by_tool(agent: AgentConfig, declared: dict[str, ToolSpec]) -> dict[str, dict[str, str]]:

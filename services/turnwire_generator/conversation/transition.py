@@ -1,5 +1,6 @@
 """One input's effect on one conversation, while the rules work it out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
@@ -24,7 +25,7 @@ class Seen(Value, frozen=True):
 class Archive(Protocol):
     """The parts of the state that are too large to carry, as they were before this input."""
 
-    def messages(self, address: Address, start: int) -> list[StoredMessage]: ...
+    def messages(self, address: Address, start: int, end: int) -> list[StoredMessage]: ...
 
     def shelved(self, address: Address, number: int) -> RequestArrived: ...
 
@@ -39,6 +40,8 @@ class World:
     catalogs: Catalogs
     archive: Archive
     partition: int
+    is_rolling_out: Callable[[], bool]
+    """Whether there are signs of a configuration with other agents than this one."""
 
 
 def moment(seconds: float) -> datetime:

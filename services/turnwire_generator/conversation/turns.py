@@ -13,7 +13,14 @@ from turnwire_generator.prompt import (
     ToolMessage,
     UserMessage,
 )
-from turnwire_schemas.events import Error, ErrorCode, Terminal, TurnFailed, TurnStarted
+from turnwire_schemas.events import (
+    Error,
+    ErrorCode,
+    Terminal,
+    TurnCompleted,
+    TurnFailed,
+    TurnStarted,
+)
 from turnwire_schemas.requests import Message, PastMessage
 
 
@@ -32,7 +39,7 @@ def begin(t: Transition, ticket: Ticket, message: Message) -> None:
         response_schema=message.response_schema,
         give_up_at=t.now + t.world.config.generator.catalog_wait_s,
     )
-    t.update(turn=turn)
+    t.update(turn=turn, ttl_s=message.ttl_s or t.conversation.ttl_s)
     t.remember(UserMessage(message.content))
     t.publish(
         TurnStarted,
@@ -63,11 +70,11 @@ def remember_past(t: Transition, messages: list[PastMessage]) -> None:
 
 
 def end(t: Transition, kind: type[Terminal], **fields: Any) -> None:
-    """End the open turn, leaving a history in which every call has a result."""
+    """End the open turn. In the history, every call has a result and the user has an answer."""
     if t.turn.waiting_for == "model":
         t.commands.append(AbortModel())
     calls.abandon_all(t, "The turn ended first.")
-    conclude(t, t.turn.ticket, kind, **fields)
+    t.remember(AssistantMessage(_last_words(conclude(t, t.turn.ticket, kind, **fields))))
     t.update(turn=None)
 
 
@@ -75,5 +82,15 @@ def fail(t: Transition, code: ErrorCode, message: str) -> None:
     end(t, TurnFailed, error=Error.of(code, message))
 
 
-def conclude(t: Transition, ticket: Ticket, kind: type[Terminal], **fields: Any) -> None:
-    t.commands.append(MarkSeen(ticket.request_id, t.publish(kind, ticket, **fields)))
+def conclude(t: Transition, ticket: Ticket, kind: type[Terminal], **fields: Any) -> Terminal:
+    ending = t.publish(kind, ticket, **fields)
+    t.commands.append(MarkSeen(ticket.request_id, ending))
+    return ending
+
+
+def _last_words(ending: Terminal) -> str:
+    if isinstance(ending, TurnCompleted):
+        return ending.content
+    if isinstance(ending, TurnFailed):
+        return f"[No reply was given: the turn failed with the error {ending.error.code}.]"
+    return f"[No reply was given: the turn was {ending.reason}.]"

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import structlog
 
@@ -13,9 +14,12 @@ from turnwire_generator.conversation.inputs import (
     Broke,
     Input,
     RequestArrived,
+    ResultArrived,
     Resumed,
+    StartNext,
     TimePassed,
 )
+from turnwire_generator.partition.clock import Clock
 from turnwire_generator.partition.journal import Journal
 from turnwire_generator.partition.model_calls import ModelCalls
 from turnwire_generator.partition.plan import Plan, TooLargeError, make_plan
@@ -24,18 +28,32 @@ from turnwire_schemas.events import Error, ErrorCode
 
 log = structlog.get_logger()
 
+_CUT_RESULT_BYTES = 16 * 1024
+
+
+class Wait(NamedTuple):
+    """An open call."""
+
+    executor: str
+    """None while it awaits approval."""
+    since: float
+    expires_at: float
+
 
 class Conversations:
-    def __init__(self, shared: Shared, partition: int, journal: Journal) -> None:
+    def __init__(self, shared: Shared, partition: int, journal: Journal, clock: Clock) -> None:
         self._shared = shared
         self._journal = journal
+        self._clock = clock
         self._store = journal.store
-        self._world = World(shared.config, shared.catalogs, journal.store, partition)
+        self._world = World(
+            shared.config, shared.catalogs, journal.store, partition, shared.is_rolling_out
+        )
         self._open: dict[Address, float] = {}
-        """Each conversation with an open turn, and when it is next due."""
-        self._earliest_due = math.inf
-        self._waits: dict[Address, list[tuple[str, float]]] = {}
-        """For each open call, its executor (none while it awaits approval) and since when."""
+        """Each conversation that is not idle, and when it is next due."""
+        self._next_due = math.inf
+        """The earliest of those that the clock has not been asked about."""
+        self._waits: dict[Address, list[Wait]] = {}
         self.model_calls = ModelCalls(
             partition, shared.lines, shared.tokens, shared.observer, self.feed
         )
@@ -43,48 +61,72 @@ class Conversations:
     def __len__(self) -> int:
         return len(self._open)
 
-    def waits(self) -> Iterator[tuple[str, float]]:
+    def waits(self) -> Iterator[Wait]:
         for waits in self._waits.values():
             yield from waits
 
-    def feed(self, address: Address, happened: Input, sent_at: float = math.inf) -> None:
-        """`sent_at` is the time of the record that brought the input, if one did."""
+    def feed(self, address: Address, happened: Input) -> None:
         try:
-            now = time.time()
-            if self._open.get(address, math.inf) <= (until := min(now, sent_at)):
-                self._apply_or_fail(address, TimePassed(until), now)
-            self._apply_or_fail(address, happened, now)
+            after = self._apply_or_fail(address, happened)
+            while after.can_start_next:
+                after = self._apply_or_fail(address, StartNext())
         except Exception as error:
             self._journal.abandon(error)
 
-    def resume(self, address: Address) -> None:
-        self.feed(address, Resumed(), sent_at=0)
-
     def resume_all(self) -> None:
         for address in list(self._open):
-            self.resume(address)
+            self.feed(address, Resumed())
 
-    def pass_time(self) -> None:
+    def pass_time(self, *, clock_has_moved: bool) -> None:
         now = time.time()
-        if self._earliest_due <= now:
-            for address in [address for address, due in self._open.items() if due <= now]:
-                self.feed(address, TimePassed(now), sent_at=0)
-            self._earliest_due = min(self._open.values(), default=math.inf)
+        if clock_has_moved or self._next_due <= now:
+            self._next_due = min([at for at in self._open.values() if at > now], default=math.inf)
+            for address, due in [each for each in self._open.items() if each[1] <= now]:
+                if (until := self._time_of(address, due)) >= due:
+                    self.feed(address, TimePassed(until))
 
-    def _apply_or_fail(self, address: Address, happened: Input, now: float) -> None:
-        """An input that cannot be carried out fails its own turn, not the partition."""
-        before = self._store.conversation(address)
+    def _time_of(self, address: Address, wanted: float) -> float:
+        """How far the inputs of the conversation's client and executors have been read."""
+        config, waits = self._shared.config, self._waits.get(address, ())
+        clients = (address.client,) if address.client in config.clients else ()
+        executors = {wait.executor for wait in waits} & config.executors.keys()
+        topics = [*map(config.names.requests, clients), *map(config.names.results, executors)]
+        until = self._clock.here(topics, wanted)
+        if clients and any(not wait.executor and wait.expires_at <= until for wait in waits):
+            return min(until, self._clock.everywhere(clients, wanted))
+        return until
+
+    def _apply_or_fail(self, address: Address, happened: Input) -> Conversation:
+        """An input that cannot be carried out fails its own request or turn, not the partition."""
+        plan = self._try(address, happened)
+        if isinstance(plan, Plan):
+            return self._keep(address, plan)
+        error, lesser = plan, _lesser(happened, plan)
+        if lesser and isinstance(plan := self._try(address, lesser), Plan):
+            return self._keep(address, plan)
+        if address not in self._open:
+            raise RuntimeError(f"An idle conversation cannot be written: {error.message}")
+        # It is the open turn that cannot be stored, or the request that was next to start.
+        after = self._keep(address, self._plan(address, Broke(error)))
+        return self._apply_or_fail(address, happened) if lesser else after
+
+    def _try(self, address: Address, happened: Input) -> Plan | Error:
         try:
-            plan = self._plan(address, before, happened, now)
+            return self._plan(address, happened)
         except sqlite3.Error:
             raise  # That is the partition's fault, and a restore mends it.
         except Exception as cause:
             log.exception("An input could not be carried out", **address._asdict())
-            error = Error.of(ErrorCode.INTERNAL, "The generator broke on this turn. See its log.")
             if isinstance(cause, TooLargeError):
-                error = Error.of(ErrorCode.TOO_LARGE, str(cause))
-            instead = happened.refused(error) if type(happened) is RequestArrived else Broke(error)
-            plan = self._plan(address, before, instead, now)
+                return Error.of(ErrorCode.TOO_LARGE, str(cause))
+            return Error.of(ErrorCode.INTERNAL, "The generator broke on this turn. See its log.")
+
+    def _plan(self, address: Address, happened: Input) -> Plan:
+        before = self._store.conversation(address)
+        after, commands = decide(address, before, happened, now=time.time(), world=self._world)
+        return make_plan(address, before, after, commands, self._store, self._journal.outbox)
+
+    def _keep(self, address: Address, plan: Plan) -> Conversation:
         for command in plan.for_the_model:
             self.model_calls.obey(address, command)
         if plan.writes or plan.records:
@@ -94,19 +136,24 @@ class Conversations:
                 partial(self._shared.observer.committed, address, plan.observed)
             )
         self._track(address, plan.after)
-
-    def _plan(self, address: Address, before: Conversation, happened: Input, now: float) -> Plan:
-        after, commands = decide(address, before, happened, now=now, world=self._world)
-        return make_plan(address, before, after, commands, self._store, self._journal.outbox)
+        return plan.after
 
     def _track(self, address: Address, conversation: Conversation) -> None:
-        turn = conversation.turn
-        if turn:
-            due = self._open[address] = conversation.due_at or math.inf
-            self._earliest_due = min(self._earliest_due, due)
-        else:
+        if conversation.is_idle:
             self._open.pop(address, None)
-        if turn and turn.calls:
-            self._waits[address] = [(call.executor, call.since) for call in turn.calls]
+        else:
+            due = self._open[address] = conversation.due_at or math.inf
+            self._next_due = min(self._next_due, due)
+        if (turn := conversation.turn) and turn.calls:
+            self._waits[address] = [Wait(c.executor, c.since, c.expires_at) for c in turn.calls]
         else:
             self._waits.pop(address, None)
+
+
+def _lesser(happened: Input, error: Error) -> Input | None:
+    """What can stand in for an input that could not be carried out."""
+    if isinstance(happened, RequestArrived):
+        return happened.refused(error)
+    if isinstance(happened, ResultArrived):
+        return ResultArrived(happened.executor, happened.result.cut_to(_CUT_RESULT_BYTES))
+    return None

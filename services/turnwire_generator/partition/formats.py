@@ -3,7 +3,7 @@
 Each has a `version` header. A state key is `<slot>/<client>/<conversation id>`, with these slots:
 
     head           the conversation's counters and its open turn
-    doubts         its calls that ended `outcome_unknown`
+    doubt.<id>     a call that ended `outcome_unknown`
     line.<n>       a place in its queue
     message.<n>    a message of its history
     request.<n>    the body of a queued request
@@ -11,26 +11,32 @@ Each has a `version` header. A state key is `<slot>/<client>/<conversation id>`,
     erasure        only ever deleted, to tell caches of an erasure
 
 Every transaction ends with a record under the key `checkpoint`.
+
+Version 2 added fields, and probes on the forwarded topic. Version 1 kept all of a conversation's
+doubts in one slot, `doubts`, which `store` splits up as it reads it.
 """
 
 import hashlib
 from typing import Annotated
 
 import msgspec
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, ValidationError
 
 from turnwire.errors import SetupError
 from turnwire.kafka import KafkaRecord, header
 from turnwire_generator.conversation import Address, Seen, Ticket
 from turnwire_generator.conversation.inputs import Refusal, RequestArrived
-from turnwire_generator.partition.cache import Kind
+from turnwire_generator.partition.cache import Kind, Row
 from turnwire_generator.prompt import Value
-from turnwire_schemas.events import Terminal
+from turnwire_schemas.base import explain
+from turnwire_schemas.events import Error, ErrorCode, Terminal
 from turnwire_schemas.requests import Request
 
-VERSION = "1"
+VERSION = "2"
+_READABLE = ("1", VERSION)
 HEADERS = [("version", VERSION.encode())]
 CHECKPOINT_KEY = b"checkpoint"
+PROBE_KEY = b"probe"
 NO_OUTCOME = b"null"
 
 encode = msgspec.json.Encoder().encode
@@ -53,6 +59,18 @@ class Checkpoint(Value, frozen=True):
     """The one that holds the partition, unless it has let go."""
 
 
+class Probe(Value, frozen=True, tag=True):
+    """Asks a partition's owner to answer once it has read these clients' requests to their end."""
+
+    clients: tuple[str, ...]
+    sender: int
+    asked_at: float
+
+
+class ProbeAnswer(Probe, frozen=True):
+    """It follows every request that its sender had to forward by then."""
+
+
 class _Arrival(Value, frozen=True):
     address: Address
     ticket: Ticket
@@ -61,17 +79,20 @@ class _Arrival(Value, frozen=True):
 
 class _Outline(Value, frozen=True):
     length: int = 0
+    ttl_s: float | None = None
     turn: msgspec.Raw = msgspec.Raw()
+    agent_wait: msgspec.Raw = msgspec.Raw()
 
 
 _outline = msgspec.json.Decoder(_Outline).decode
+decode_probe = msgspec.json.Decoder(Probe | ProbeAnswer).decode
 
 
 def check_version(record: KafkaRecord) -> None:
-    if (version := header(record, "version")) != VERSION:
+    if (version := header(record, "version")) not in _READABLE:
         raise SetupError(
             f"{record.topic} has a record in format version {version or '(none)'} at partition "
-            f"{record.partition}, offset {record.offset}. This release reads version {VERSION}."
+            f"{record.partition}, offset {record.offset}. This release reads up to {VERSION}."
         )
 
 
@@ -91,11 +112,17 @@ def seen_slot(request_id: str) -> str:
     return f"seen.{hashlib.blake2b(request_id.encode(), digest_size=16).hexdigest()}"
 
 
-def kind_of(slot: str, value: bytes | None) -> Kind | None:
+def row(conversation: bytes, slot: str, value: bytes | None, written_at: float) -> Row:
+    kind, expires_at = Kind.SEEN if slot.startswith("seen.") else None, None
     if slot == "head" and value:
-        outline = _outline(value)
-        return Kind.OPEN_HEAD if len(outline.turn) else Kind.IDLE_HEAD if outline.length else None
-    return Kind.SEEN if slot.startswith("seen.") else None
+        head = _outline(value)
+        if len(head.turn) or len(head.agent_wait):
+            kind = Kind.OPEN_HEAD
+        elif head.length:
+            kind, expires_at = Kind.IDLE_HEAD, head.ttl_s and written_at + head.ttl_s
+        else:
+            kind = Kind.EMPTY_HEAD
+    return conversation, slot, value, kind, written_at, expires_at
 
 
 def encode_arrival(address: Address, arrival: RequestArrived) -> bytes:
@@ -104,7 +131,12 @@ def encode_arrival(address: Address, arrival: RequestArrived) -> bytes:
 
 def decode_arrival(value: bytes) -> tuple[Address, RequestArrived]:
     stored = msgspec.json.decode(value, type=_Arrival)
-    request = _requests.validate_json(bytes(stored.request))
+    try:
+        request = _requests.validate_json(bytes(stored.request))
+    except ValidationError as error:  # The release that accepted it may have had other limits.
+        is_message = msgspec.json.decode(stored.request)["type"] == "message"
+        problem = Error.of(ErrorCode.INVALID_REQUEST, explain(error))
+        request = Refusal(error=problem, is_message=is_message)
     return stored.address, RequestArrived(stored.ticket, request)
 
 

@@ -55,12 +55,8 @@ class Intake:
         request = _validate(fields, len(record.value))
         agent, deadline = "", None
         if isinstance(request, Message):
-            agents = self._config.agents_of(client)
-            agent = request.agent or next(iter(agents), "")
+            agent = request.agent or next(iter(self._config.agents_of(client)), "")
             deadline = request.deadline_s and received_at + request.deadline_s
-            if agent not in agents:
-                refusal = Error.of(ErrorCode.UNKNOWN_AGENT, unknown("agent", agent, agents))
-                agent, request = "", Refusal(error=refusal, is_message=True)
         if isinstance(request, Refusal):
             conversation_id, request_id = _id(fields, "conversation_id"), _id(fields, "request_id")
             if conversation_id is None:

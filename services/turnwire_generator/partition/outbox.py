@@ -70,6 +70,10 @@ class Outbox:
         key, value = formats.conversation_key(address), formats.encode_arrival(address, arrival)
         return Outgoing(self._names.forwarded, owner, key, value, formats.HEADERS)
 
+    def probe(self, owner: int, probe: formats.Probe) -> Outgoing:
+        key, value = formats.PROBE_KEY, formats.encode(probe)
+        return Outgoing(self._names.forwarded, owner, key, value, formats.HEADERS)
+
 
 def dead_letter(
     names: Names,

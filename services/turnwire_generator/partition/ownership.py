@@ -15,7 +15,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
 from turnwire import caches, kafka
 from turnwire.errors import SetupError
-from turnwire_generator import metrics
+from turnwire_generator import metrics, rollout
 from turnwire_generator.partition.cache import cache_file
 from turnwire_generator.partition.pace import Pace
 from turnwire_generator.partition.partition import Partition
@@ -23,7 +23,6 @@ from turnwire_generator.partition.pump import Pump
 from turnwire_generator.partition.shared import Shared
 from turnwire_generator.partition.writer import Writer
 from turnwire_generator.topics import request_topics, result_topics
-from turnwire_schemas.names import GENERATOR
 
 log = structlog.get_logger()
 
@@ -46,12 +45,13 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._writer: Writer | None = None
         self._loops: list[asyncio.Task[None]] = []
         self._pumps = (
-            Pump(shared.kafka, request_topics(shared.config), self.serving, self._pace),
-            Pump(shared.kafka, result_topics(shared.config), self.serving, self._pace),
+            Pump(shared, request_topics(shared.config), self.serving, self._pace),
+            Pump(shared, result_topics(shared.config), self.serving, self._pace),
         )
         self._member: AIOKafkaConsumer = kafka.consumer(
             shared.kafka,
-            group_id=f"{self._names.prefix(GENERATOR)}owners",
+            group_id=rollout.group_of(shared.config),
+            client_id=rollout.client_id_of(shared.config),
             group_instance_id=instance,
             **kafka.MEMBERSHIP,
         )
@@ -112,6 +112,7 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
         except SetupError:
             raise
         except Exception as error:
+            caches.stop_if_unwritable(error, self._shared.cache_dir)
             log.warning("Dropping a partition, to restore it", partition=number, exc_info=True)
             metrics.PARTITION_RESTARTS.inc()
             if isinstance(error, sqlite3.DatabaseError):

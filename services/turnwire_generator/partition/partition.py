@@ -20,11 +20,13 @@ from turnwire.kafka import KafkaRecord
 from turnwire_generator import metrics
 from turnwire_generator.conversation import Address, Ticket
 from turnwire_generator.conversation.commands import Publish
-from turnwire_generator.conversation.inputs import Outlived, RequestArrived, ResultArrived
+from turnwire_generator.conversation.inputs import ResultArrived, Resumed
 from turnwire_generator.conversation.transition import moment
 from turnwire_generator.partition import formats
 from turnwire_generator.partition.cache import Cache, cache_file
+from turnwire_generator.partition.clock import Clock
 from turnwire_generator.partition.conversations import Conversations
+from turnwire_generator.partition.expiry import Expiry
 from turnwire_generator.partition.intake import Unreadable
 from turnwire_generator.partition.journal import Journal
 from turnwire_generator.partition.outbox import Outbox, dead_letter
@@ -34,21 +36,19 @@ from turnwire_generator.partition.writer import Writer
 from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Result
 from turnwire_schemas.events import Error, ErrorCode, RequestRejected
-from turnwire_schemas.limits import REQUEST_ID_LIFETIME_S
 
 log = structlog.get_logger()
 
 _TICK_S = 0.1
-_CATCH_UP_S = 1.0
-"""After a restore, results and approvals that were sent in time get this long to be read."""
-_SWEPT_PER_TICK = 500
 
 
 class Partition:
     def __init__(self, shared: Shared, number: int, journal: Journal) -> None:
         self.number = number
         self.journal = journal
-        self.conversations = Conversations(shared, number, journal)
+        self._clock = Clock(shared.config, journal, shared.offsets.ends)
+        self.conversations = Conversations(shared, number, journal, self._clock)
+        self._expiry = Expiry(shared, journal, self._clock, self.conversations)
         self._shared = shared
         config, names = shared.config, shared.config.names
         self._readers: dict[str, Callable[[KafkaRecord], None]] = {
@@ -67,10 +67,16 @@ class Partition:
             partition = cls(shared, number, Journal(state, cache, checkpoint, outbox, writer.pace))
             async with writer.writing(partition.journal):
                 try:
-                    await partition._resume()
+                    await partition.resume()
                     yield partition
                 finally:
                     partition.conversations.model_calls.abort_all()
+
+    async def resume(self) -> None:
+        for count, address in enumerate(self.journal.store.open_conversations(), 1):
+            self.conversations.feed(address, Resumed())
+            if count % 500 == 0:
+                await asyncio.sleep(0)
 
     async def run(self) -> NoReturn:
         """Serve until cancelled, or raise the error that the journal was abandoned for."""
@@ -89,6 +95,26 @@ class Partition:
             self.journal.touch()
         except Exception as error:
             self.journal.abandon(error)
+
+    def reach(self, topic: str, position: int) -> None:
+        """Move past transaction markers and aborted records, which `absorb` never sees."""
+        if position > self.journal.offsets.get(topic, 0):
+            self.journal.offsets[topic] = position
+            self.journal.touch()
+
+    def restart_at(self, topic: str, start: int) -> None:
+        """Report that the next record is no longer in Kafka, and go on with the first that is."""
+        offset = self.journal.offsets.get(topic, 0)
+        if start > offset:
+            metrics.LOST_RECORDS.labels(topic).inc(start - offset)
+            cause = (
+                f"Kafka deleted {start - offset} records, from offset {offset} to {start - 1}, "
+                "before a generator had read them."
+            )
+        else:
+            cause = f"The topic ends before offset {offset}: it was cut short, or made anew."
+        self._bury((topic, self.number, offset), cause)
+        self.journal.offsets[topic] = start
 
     async def pass_undecodable(self, topics: list[str]) -> None:
         """Find and refuse a record with a header name that is not UTF-8.
@@ -124,7 +150,7 @@ class Partition:
         address, arrival = reading
         owner = kafka.partition_of(address.conversation_id, self._shared.config.partitions)
         if owner == self.number:
-            self._deliver(address, arrival)
+            self.conversations.feed(address, arrival)
             return
         forwarded = self.journal.outbox.forward(owner, address, arrival)
         if (size := len(forwarded.value)) > self._shared.record_limit.bytes:
@@ -134,10 +160,10 @@ class Partition:
 
     def _on_forwarded(self, record: KafkaRecord) -> None:
         formats.check_version(record)
-        self._deliver(*formats.decode_arrival(record.value))
-
-    def _deliver(self, address: Address, arrival: RequestArrived) -> None:
-        self.conversations.feed(address, arrival, arrival.ticket.received_at)
+        if record.key == formats.PROBE_KEY:
+            self._clock.on_probe(formats.decode_probe(record.value))
+        else:
+            self.conversations.feed(*formats.decode_arrival(record.value))
 
     def _on_result(self, executor: str, record: KafkaRecord) -> None:
         try:
@@ -146,7 +172,7 @@ class Partition:
             self._bury(_origin(record), f"The result is unreadable: {explain(error)}", record)
             return
         address = Address(result.reply_to.client, result.reply_to.conversation_id)
-        self.conversations.feed(address, ResultArrived(executor, result), record.timestamp / 1000)
+        self.conversations.feed(address, ResultArrived(executor, result))
 
     def _reject(self, client: str, unreadable: Unreadable) -> None:
         event = RequestRejected(
@@ -167,29 +193,14 @@ class Partition:
         names, limit = self._shared.config.names, self._shared.record_limit
         self.journal.send(dead_letter(names, limit, origin, (key, value), cause))
 
-    async def _resume(self) -> None:
-        for count, address in enumerate(self.journal.store.open_conversations(), 1):
-            self.conversations.resume(address)
-            if count % 500 == 0:
-                await asyncio.sleep(0)
-
     async def _keep_time(self) -> None:
-        await asyncio.sleep(_CATCH_UP_S)
         try:
             while True:
-                self.conversations.pass_time()
-                self._sweep(time.time())
                 await asyncio.sleep(_TICK_S)
+                self.conversations.pass_time(clock_has_moved=await self._clock.advance())
+                self._expiry.sweep()
         except Exception as error:
             self.journal.abandon(error)
-
-    def _sweep(self, now: float) -> None:
-        store, ttl_s = self.journal.store, self._shared.config.generator.conversation_ttl_s
-        if store.forget_seen(now - REQUEST_ID_LIFETIME_S, _SWEPT_PER_TICK):
-            self.journal.touch()
-        for address in store.idle_since(now - ttl_s, _SWEPT_PER_TICK) if ttl_s else ():
-            traceparent, _ = self._shared.intake.spans(f"{address}-{now}")
-            self.conversations.feed(address, Outlived(Ticket("time-to-live", now, traceparent)))
 
 
 def _origin(record: KafkaRecord) -> tuple[str, int, int]:

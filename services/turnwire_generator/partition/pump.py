@@ -1,16 +1,19 @@
 """Reads some of the input topics, for every partition that is being served."""
 
 import asyncio
+import time
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
 
 from turnwire import kafka
-from turnwire.settings import KafkaSettings
 from turnwire_generator.partition.pace import Pace
 from turnwire_generator.partition.partition import Partition
+from turnwire_generator.partition.shared import Shared
 
 _AT_ONCE = 16
 """Records absorbed between two rounds of the event loop, of which a commit takes a few dozen."""
+_POLL_MS = 250
 
 
 class Pump:
@@ -18,15 +21,20 @@ class Pump:
 
     def __init__(
         self,
-        settings: KafkaSettings,
+        shared: Shared,
         topics: list[str],
         serving: dict[int, Partition],
         pace: Pace,
     ) -> None:
         # Nothing more is fetched until a fetch is used up, so a large one makes other clients wait.
         self.consumer: AIOKafkaConsumer = kafka.consumer(
-            settings, fetch_max_wait_ms=250, max_partition_fetch_bytes=256 * 1024
+            shared.kafka,
+            auto_offset_reset="none",
+            fetch_max_wait_ms=_POLL_MS,
+            max_partition_fetch_bytes=256 * 1024,
         )
+        self._offsets = shared.offsets
+        self._positions_due_at = 0.0
         self._topics = topics
         self._serving = serving
         self._pace = pace
@@ -45,14 +53,32 @@ class Pump:
     async def run(self) -> None:
         while True:
             try:
-                batches = await self.consumer.getmany(timeout_ms=60_000, max_records=_AT_ONCE)
+                batches = await self.consumer.getmany(timeout_ms=_POLL_MS, max_records=_AT_ONCE)
             except UnicodeDecodeError:
                 for partition in list(self._serving.values()):
                     await partition.pass_undecodable(self._topics)
                 self.reassign()
                 continue
+            except OffsetOutOfRangeError as error:
+                await self._pass_gap(error.args[0])
+                continue
             for (topic, number), records in batches.items():
                 self._serving[number].absorb(topic, records)
+            if time.monotonic() > self._positions_due_at:
+                await self._note_positions()
             await asyncio.sleep(0)  # With a backlog, `getmany` never yields.
             while self._pace.is_backed_up:  # noqa: ASYNC110
                 await asyncio.sleep(0.005)
+
+    async def _note_positions(self) -> None:
+        """Every position is set, so this never yields."""
+        self._positions_due_at = time.monotonic() + _POLL_MS / 1000
+        for source in self.consumer.assignment():
+            position = await self.consumer.position(source)
+            self._serving[source.partition].reach(source.topic, position)
+
+    async def _pass_gap(self, missing: dict[TopicPartition, int]) -> None:
+        for source, start in (await self._offsets.starts(list(missing))).items():
+            if partition := self._serving.get(source.partition):
+                partition.restart_at(source.topic, start)
+        self.reassign()

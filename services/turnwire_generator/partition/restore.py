@@ -55,9 +55,8 @@ async def _replay(
                 if record.key == formats.CHECKPOINT_KEY:
                     last = record
                     continue
-                slot_name, _, conversation = record.key.partition(b"/")
-                slot, value = slot_name.decode(), record.value
-                kind = formats.kind_of(slot, value)
-                rows[record.key] = (conversation, slot, value, kind, record.timestamp / 1000)
+                slot, _, conversation = record.key.partition(b"/")
+                at = record.timestamp / 1000
+                rows[record.key] = formats.row(conversation, slot.decode(), record.value, at)
             cache.write(rows.values())
     return (msgspec.json.decode(last.value, type=Checkpoint), last.offset) if last else None

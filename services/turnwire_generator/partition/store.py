@@ -32,6 +32,7 @@ _SLOT_BYTES = 200
 _NEW = Conversation()
 
 _decode_head = msgspec.json.Decoder(Conversation).decode
+_decode_doubt = msgspec.json.Decoder(Doubt).decode
 _decode_doubts = msgspec.json.Decoder(tuple[Doubt, ...]).decode
 _decode_queued = msgspec.json.Decoder(Queued).decode
 _decode_messages = msgspec.json.Decoder(list[StoredMessage]).decode
@@ -51,14 +52,21 @@ class Store:
         slots = self._read(address, "", "m")
         if not slots:
             return _NEW
-        head, doubts = _decode_head(slots.pop("head")), _decode_doubts(slots.pop("doubts", b"[]"))
-        return replace(head, doubts=doubts, queue=tuple(map(_decode_queued, slots.values())))
+        head = _decode_head(slots.pop("head"))
+        if together := slots.pop("doubts", None):
+            apart = {_doubt_slot(doubt): encode(doubt) for doubt in _decode_doubts(together)}
+            self._change(address, {"doubts": None, **apart})
+            slots |= apart
+        doubts = [_decode_doubt(v) for slot, v in slots.items() if slot.startswith("doubt.")]
+        doubts.sort(key=lambda doubt: doubt.ticket.received_at)
+        queue = [_decode_queued(v) for slot, v in slots.items() if slot.startswith("line.")]
+        return replace(head, doubts=tuple(doubts), queue=tuple(queue))
 
-    def messages(self, address: Address, start: int) -> list[StoredMessage]:
-        first = numbered("message", start)
+    def messages(self, address: Address, start: int, end: int) -> list[StoredMessage]:
+        first, last = numbered("message", start), numbered("message", end)
         # No message is written before an earlier turn's, so if the first is recent, all are.
         are_recent = self._recent.get(address, {}).get(first)
-        values = self._read(address, first, "message/", cached=not are_recent).values()
+        values = self._read(address, first, last, cached=not are_recent).values()
         return _decode_messages(b"[%b]" % b",".join(values))
 
     def shelved(self, address: Address, number: int) -> RequestArrived:
@@ -86,15 +94,16 @@ class Store:
         for key, _ in self._cache.oldest(Kind.OPEN_HEAD, math.inf, -1):
             yield formats.address_of(key)
 
-    def idle_since(self, before: float, limit: int) -> list[Address]:
-        return [address for address, _ in self._aged(Kind.IDLE_HEAD, before, limit)]
+    def written_before(self, kind: Kind, before: float, limit: int) -> list[tuple[Address, str]]:
+        return self._unchanged(self._cache.oldest(kind, before, limit))
 
-    def forget_seen(self, before: float, limit: int) -> bool:
-        """Return whether there were any request ids that old."""
-        aged = self._aged(Kind.SEEN, before, limit)
-        for address, slot in aged:
-            self._change(address, {slot: None})
-        return bool(aged)
+    def expired(self, before: float, limit: int) -> list[tuple[Address, str]]:
+        """The heads of conversations that have been idle for their own time to live."""
+        return self._unchanged(self._cache.expired(before, limit))
+
+    def delete(self, address: Address, slot: str) -> None:
+        self._change(address, {slot: None})
+        self._decoded.pop(address, None)
 
     def begin_commit(self, *, save: bool) -> list[tuple[bytes, bytes | None]]:
         """Return the keys and values for the state topic. With `save`, the cache catches up."""
@@ -108,7 +117,7 @@ class Store:
         if save or self._recent_bytes > _MAX_RECENT_BYTES:
             now = time.time()
             self._cache.write(
-                (key, slot, value, formats.kind_of(slot, value), now)
+                formats.row(key, slot, value, now)
                 for key, writes in _by_key(self._recent)
                 for slot, value in writes.items()
             )
@@ -119,9 +128,8 @@ class Store:
         self._unsent.setdefault(address, {}).update(writes)
         self._recent.setdefault(address, {}).update(writes)
 
-    def _aged(self, kind: Kind, before: float, limit: int) -> list[tuple[Address, str]]:
+    def _unchanged(self, rows: list[tuple[bytes, str]]) -> list[tuple[Address, str]]:
         """The cache's word counts only for slots that have no newer write."""
-        rows = self._cache.oldest(kind, before, limit)
         slots = [(formats.address_of(key), slot) for key, slot in rows]
         return [each for each in slots if each[1] not in self._recent.get(each[0], ())]
 
@@ -142,12 +150,18 @@ def _by_key(changes: dict[Address, Writes]) -> Iterator[tuple[bytes, Writes]]:
     return zip(map(conversation_key, changes), changes.values(), strict=True)
 
 
+def _doubt_slot(doubt: Doubt) -> str:
+    return f"doubt.{doubt.call_id}"
+
+
 def differences(before: Conversation, after: Conversation) -> Writes:
     """The writes that store `after`. The queue and the doubts cost bytes only as they change."""
     head = replace(after, queue=(), doubts=()) if after.queue or after.doubts else after
     writes: Writes = {"head": encode(head)}
-    if after.doubts != before.doubts:
-        writes["doubts"] = encode(after.doubts) if after.doubts else None
+    if after.doubts is not before.doubts:
+        had, has = ({_doubt_slot(doubt): doubt for doubt in c.doubts} for c in (before, after))
+        writes |= dict.fromkeys(had.keys() - has.keys())
+        writes |= {slot: encode(has[slot]) for slot in has.keys() - had.keys()}
     if after.queue is not before.queue:
         old, new = ({queued.number: queued for queued in c.queue} for c in (before, after))
         for number in old.keys() - new.keys():

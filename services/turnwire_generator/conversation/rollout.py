@@ -1,0 +1,40 @@
+"""While replicas are restarted one by one, a turn can reach one that lacks its agent. It waits."""
+
+from turnwire_generator.conversation.state import AgentWait, Ticket
+from turnwire_generator.conversation.transition import Transition
+from turnwire_schemas.base import unknown
+from turnwire_schemas.events import Error, ErrorCode
+
+_ROLLOUT_S = 600
+
+
+def may_start(t: Transition, ticket: Ticket) -> bool:
+    return ticket.agent in _agents_of_client(t)
+
+
+def patience_s(t: Transition, ticket: Ticket) -> float:
+    """How long a message waits for its agent. With no sign of a rollout, it is likely a typo."""
+    config = t.world.config
+    if t.world.is_rolling_out():
+        return _ROLLOUT_S
+    return 0 if ticket.agent in ("", *config.agents) else config.generator.catalog_wait_s
+
+
+def wait(t: Transition, ticket: Ticket) -> bool:
+    """Begin or keep up the wait for the ticket's agent. Return whether there is time left."""
+    begun = t.conversation.agent_wait
+    if begun is None or begun.request_id != ticket.request_id:
+        begun = AgentWait(ticket.request_id, since=t.now, until=t.now)
+    patience = _ROLLOUT_S if t.conversation.turn else patience_s(t, ticket)
+    until = max(begun.until, begun.since + patience)
+    t.update(agent_wait=AgentWait(ticket.request_id, begun.since, until))
+    return until > t.now
+
+
+def refusal(t: Transition, ticket: Ticket) -> Error:
+    return Error.of(ErrorCode.UNKNOWN_AGENT, unknown("agent", ticket.agent, _agents_of_client(t)))
+
+
+def _agents_of_client(t: Transition) -> list[str]:
+    config, client = t.world.config, t.address.client
+    return config.agents_of(client) if client in config.clients else []

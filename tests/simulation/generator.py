@@ -1,0 +1,215 @@
+"""The generator's real partitions over logs in memory. Run it under `simulate`.
+
+Each topic is read by a task of its own, at seeded moments, so inputs interleave in any way.
+A crash loses what was not committed, and the next owner starts from the state log.
+"""
+
+import asyncio
+import json
+import time
+from collections import defaultdict
+from contextlib import closing
+from random import Random
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import msgspec
+from aiokafka import ConsumerRecord, TopicPartition
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+
+from tests.conversation.driver import HOURS, NOTIFY, RENEW
+from turnwire.kafka import partition_of
+from turnwire_generator.conversation import Catalogs
+from turnwire_generator.partition import formats
+from turnwire_generator.partition.cache import Cache
+from turnwire_generator.partition.intake import Intake
+from turnwire_generator.partition.journal import Journal
+from turnwire_generator.partition.model_calls import ModelLine
+from turnwire_generator.partition.outbox import Outbox, RecordLimit
+from turnwire_generator.partition.pace import Pace
+from turnwire_generator.partition.partition import Partition
+from turnwire_generator.partition.shared import Shared
+from turnwire_generator.prompt import Answer, ToolCall, UserMessage
+from turnwire_generator.topics import input_topics
+from turnwire_schemas.calls import Catalog
+from turnwire_schemas.config import Config
+
+PARTITIONS = 2
+MARKER = None
+"""Stands in a log where a transaction ended. It takes an offset, and no reader sees it."""
+
+
+class ObligingModel:
+    """Calls the tools that the user's message names, and then replies."""
+
+    def __init__(self):
+        self.prompts = []
+
+    async def answer(self, prompt, **_):
+        self.prompts.append(prompt)
+        await asyncio.sleep(0.05)
+        last = prompt.messages[-1]
+        named = last.content.split() if isinstance(last, UserMessage) else []
+        calls = [ToolCall(tool.name, {}) for tool in prompt.tools if tool.name in named]
+        return Answer("" if calls else "done", tuple(calls))
+
+
+class Simulation:
+    def __init__(self, seed=0, **settings):
+        self.random = Random(seed)
+        self.settings = {
+            "partitions": PARTITIONS,
+            "models": {"m": {"url": "http://127.0.0.1/v1", "name": "m"}},
+            "agents": {"a": {"model": "m", "tools": ["lib.*"], "approval_timeout_s": 20}},
+            "executors": {"lib": None},
+            "clients": {"default": None, "other": None},
+            **settings,
+        }
+        self.names = Config.model_validate(self.settings).names
+        self.model, self.limit = ObligingModel(), RecordLimit()
+        self.logs = defaultdict(list)
+        self.held = set()
+        """The topics that are not being read, as behind a backlog."""
+        self.is_rolling_out = False
+        self.owners = {}
+        self.start()
+
+    def start(self, *numbers):
+        for number in numbers or range(PARTITIONS):
+            self.owners[number] = asyncio.create_task(self._own(number))
+
+    def crash(self, *numbers):
+        for number in numbers or list(self.owners):
+            owner = self.owners.pop(number)
+            if not owner.cancel():
+                owner.result()
+
+    async def wait(self, seconds):
+        await asyncio.sleep(seconds)
+        for owner in self.owners.values():
+            if owner.done():
+                owner.result()
+
+    def send(self, conversation="c", *, client="default", astray=False, **fields):
+        """With `astray`, the request lands on a partition that has to forward it."""
+        number = (partition_of(conversation, PARTITIONS) + astray) % PARTITIONS
+        value = json.dumps({"conversation_id": conversation, **fields}).encode()
+        self.append(self.names.requests(client), number, None, value)
+
+    def approve(self, asked, **options):
+        fields = {"type": "approval", "call_id": asked["call_id"], "decision": "approve"}
+        self.send(asked["conversation_id"], **fields, **options)
+
+    def answer(self, call, content="fine"):
+        result = {key: call[key] for key in ("call_id", "reply_to")}
+        value = json.dumps(result | {"status": "ok", "content": content}).encode()
+        self.append(self.names.results("lib"), call["reply_to"]["partition"], None, value)
+
+    def append(self, topic, number, key, value, headers=()):
+        log, at = self.logs[topic, number], int(time.time() * 1000)
+        log.append(ConsumerRecord(topic, number, len(log), at, 1, key, value, None, 0, 0, headers))
+
+    def records(self, topic):
+        logs = [self.logs[topic, number] for number in range(PARTITIONS)]
+        return sorted((r for log in logs for r in log if r), key=lambda record: record.timestamp)
+
+    def events(self, *types, client="default"):
+        events = [json.loads(record.value) for record in self.records(self.names.events(client))]
+        return [event for event in events if not types or event["type"] in types]
+
+    def calls(self):
+        calls = [json.loads(record.value) for record in self.records(self.names.calls("lib"))]
+        return [call for call in calls if call["type"] == "call"]
+
+    def statuses(self):
+        return [event["status"] for event in self.events("tool.finished")]
+
+    def endings(self):
+        endings = self.events("turn.completed", "turn.failed", "turn.cancelled")
+        return [event.get("error", {}).get("code", event["type"]) for event in endings]
+
+    def state(self):
+        """The state topic once it is compacted."""
+        latest = {record.key.decode(): record.value for record in self.records(self.names.state)}
+        return {key: value for key, value in latest.items() if value and key != "checkpoint"}
+
+    async def _own(self, number):
+        shared, pace = self._shared(), Pace()
+        with closing(Cache(None)) as cache:
+            state = TopicPartition(self.names.state, number)
+            checkpoint = self._restore(number, cache)
+            outbox = Outbox(shared.config, number, self.limit)
+            partition = Partition(shared, number, Journal(state, cache, checkpoint, outbox, pace))
+            try:
+                await partition.resume()
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(partition.run())
+                    tasks.create_task(self._commit(partition.journal, pace))
+                    for topic in input_topics(shared.config):
+                        tasks.create_task(self._read(partition, topic))
+            finally:
+                partition.conversations.model_calls.abort_all()
+
+    def _shared(self):
+        config = Config.model_validate(self.settings)
+        catalogs = Catalogs(config)
+        catalogs.add("lib", Catalog(tools=[HOURS, RENEW, NOTIFY]))
+        return Shared(
+            config=config,
+            kafka=None,
+            cache_dir=None,
+            tombstone_retention_s=0,
+            catalogs=catalogs,
+            intake=Intake(config, ALWAYS_OFF),
+            lines={"m": ModelLine(self.model, 100)},
+            tokens=None,
+            observer=Mock(),
+            record_limit=self.limit,
+            offsets=SimpleNamespace(ends=self._ends),
+            is_rolling_out=lambda: self.is_rolling_out,
+        )
+
+    def _restore(self, number, cache):
+        latest = {record.key: record for record in self.logs[self.names.state, number] if record}
+        last = latest.pop(formats.CHECKPOINT_KEY, None)
+        for key, record in latest.items():
+            slot, _, conversation = key.partition(b"/")
+            row = formats.row(conversation, slot.decode(), record.value, record.timestamp / 1000)
+            cache.write([row])
+        if last is None:
+            return formats.Checkpoint("lineage", PARTITIONS, {})
+        return msgspec.json.decode(last.value, type=formats.Checkpoint)
+
+    async def _ends(self, sources):
+        ends = {source: len(self.logs[source]) for source in sources}
+        await self._delay()
+        return ends
+
+    async def _read(self, partition, topic):
+        log, journal = self.logs[topic, partition.number], partition.journal
+        while True:
+            await self._delay()
+            if topic not in self.held:
+                start = journal.offsets.get(topic, 0)
+                batch = log[start : start + self.random.randint(1, 8)]
+                if records := [record for record in batch if record is not MARKER]:
+                    partition.absorb(topic, records)
+                partition.reach(topic, start + len(batch))
+
+    async def _commit(self, journal, pace):
+        while True:
+            await pace.next_commit()
+            if not (entry := journal.begin_commit(save=True)):
+                continue
+            await self._delay()
+            for key, value in entry.state:
+                self.append(*journal.state, key, value)
+            for each in entry.records:
+                self.append(each.topic, each.partition, each.key, each.value, each.headers)
+            for target in {(each.topic, each.partition) for each in entry.records}:
+                self.logs[target].append(MARKER)
+            await self._delay()
+            journal.end_commit(entry, 0)
+
+    async def _delay(self):
+        await asyncio.sleep(self.random.choice([0.001, 0.02, 0.1]))
