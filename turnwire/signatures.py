@@ -42,6 +42,7 @@ class FromContext:
 
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
+        _refuse_uncallable(function)
         self.description, self._notes = _read_docstring(function)
         self.required_context: list[str] = []
         self._context_arguments: list[str] = []
@@ -90,6 +91,18 @@ class Signature:
             raise ValueError(explain(error)) from None
         named = dict(zip(self._names, vars(bound).values(), strict=True))
         return (bound.model_extra or {}) | named | dict.fromkeys(self._context_arguments, ctx)
+
+
+def _refuse_uncallable(function: Callable[..., Any]) -> None:
+    if inspect.isasyncgenfunction(function):
+        raise TypeError("it must return its result: one that would `yield` it never runs")
+    scope = getattr(function, "__qualname__", "").rpartition(".")[0]
+    first = next(iter(inspect.signature(function).parameters), None)
+    if first in ("self", "cls") and scope and not scope.endswith("<locals>"):
+        raise TypeError(
+            f"it is a method, and an executor has no {first!r} to give it. "
+            "Declare a bound one at the top of the module: `name = tool(instance.name)`"
+        )
 
 
 def _model(fields: dict[str, Any], *, takes_any: bool = False) -> type[BaseModel]:

@@ -1,9 +1,11 @@
 """`@tool`: turns a function into something that an executor can announce and run."""
 
 import inspect
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar, overload
+from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
@@ -16,8 +18,14 @@ from turnwire_schemas.validation import Validator
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_LOOKS = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
+_KIND = ("__code__", "__defaults__", "__kwdefaults__")
+"""With these, `inspect.iscoroutinefunction` sees through an object."""
+_declared: "WeakValueDictionary[int, Tool[..., Any]]" = WeakValueDictionary()
+_numbers = itertools.count()
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Tool(Generic[P, R]):
     """A function with its declaration. Calling it calls the function."""
 
@@ -28,8 +36,18 @@ class Tool(Generic[P, R]):
     """Turns a call's JSON into the function's keyword arguments, or raises `ValueError`."""
     max_concurrency: int
 
+    def __post_init__(self) -> None:
+        """Look like the function to a decorator above `@tool`."""
+        names = [name for name in (*_LOOKS, *_KIND) if hasattr(self.function, name)]
+        vars(self).update({n: getattr(self.function, n) for n in names}, __wrapped__=self.function)
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+
+def declared_tools() -> list[Tool[..., Any]]:
+    """Every tool that still exists, so that an executor can tell if it would leave one out."""
+    return list(_declared.values())
 
 
 @overload
@@ -101,8 +119,10 @@ def tool(
             problem = explain(error) if isinstance(error, ValidationError) else error
             raise SetupError(f"Tool {tool_name!r}: {problem}") from None
         default_concurrency = 1024 if inspect.iscoroutinefunction(function) else 64
-        return Tool(
+        declared = Tool(
             function, spec, validator, signature.bind, max_concurrency or default_concurrency
         )
+        _declared[next(_numbers)] = declared
+        return declared
 
     return declare if function is None else declare(function)

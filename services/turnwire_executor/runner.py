@@ -134,10 +134,11 @@ class Runner:
     async def _invoke(self, arguments: dict[str, Any]) -> Any:
         work = partial(self._tool.function, **arguments)
         if self.is_async:
-            return await work()
-        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        value = await loop.run_in_executor(self._threads, context.run, _in_thread, work)
-        # A plain decorator around an async function looks like a plain function.
+            value = await work()
+        else:
+            loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+            value = await loop.run_in_executor(self._threads, context.run, _in_thread, work)
+        # A decorator around an async function may hand on its coroutine.
         return await value if inspect.isawaitable(value) else value
 
     @contextmanager

@@ -5,13 +5,18 @@ import inspect
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from turnwire.errors import SetupError
 from turnwire.tools import Tool
+from turnwire_executor.discovery import find_tools
+
+
+class UnimportableError(SetupError):
+    """The module, or one that it needs, is not on this machine."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,17 +34,23 @@ class Toolbox:
 @asynccontextmanager
 async def open_module(name: str) -> AsyncIterator[Toolbox]:
     """Import a module by name or by the path of its file, and enter its `lifespan`."""
-    module = _import(name)
-    tools = {id(value): value for value in vars(module).values() if isinstance(value, Tool)}
-    if not tools:
-        raise SetupError(f"{name} has no function marked with `@tool`.")
+    module, toolbox = load_module(name)
     async with AsyncExitStack() as stack:
         resources = None
         if lifespan := getattr(module, "lifespan", None):
             if inspect.isasyncgenfunction(lifespan):
                 lifespan = asynccontextmanager(lifespan)
             resources = await stack.enter_async_context(lifespan())
-        yield Toolbox(list(tools.values()), resources)
+        yield replace(toolbox, resources=resources)
+
+
+def load_module(name: str) -> tuple[ModuleType, Toolbox]:
+    known = set(sys.modules)
+    module = _import(name)
+    imported = [each for key, each in list(sys.modules.items()) if key not in known]
+    if not (tools := find_tools(module, imported)):
+        raise SetupError(f"{name} has no function marked with `@tool`.")
+    return module, Toolbox(tools)
 
 
 def _import(name: str) -> ModuleType:
@@ -49,7 +60,8 @@ def _import(name: str) -> ModuleType:
     try:
         module = importlib.import_module(path.stem if path else name)
     except (ImportError, SyntaxError) as error:
-        raise SetupError(f"Cannot import {name}: {error}") from None
+        kind = UnimportableError if isinstance(error, ImportError) else SetupError
+        raise kind(f"Cannot import {name}: {error}") from None
     if path and module.__file__ != str(path):
         raise SetupError(f"{name} is missing, or has the name of another module. Rename it.")
     return module

@@ -62,14 +62,18 @@ async def _examine(path: Path | None, access: Access) -> AsyncIterator[Finding]:
         return
 
     if logins:
-        async for finding in _check_namespace(logins, config):
+        running = access.folder
+        project = running.root.parent if running and path == running.config else path.parent
+        async for finding in _check_namespace(logins, config, project):
             yield finding
     for name, model in config.models.items():
         ca_file = model.ca_file and path.parent / model.ca_file
         yield await check_model(name, model.model_copy(update={"ca_file": ca_file}))
 
 
-async def _check_namespace(logins: list[Login], config: Config) -> AsyncIterator[Finding]:
+async def _check_namespace(
+    logins: list[Login], config: Config, folder: Path
+) -> AsyncIterator[Finding]:
     if (namespace := logins[0].settings.namespace) != config.namespace:
         detail = f"TURNWIRE_NAMESPACE is {namespace!r}, but the file's is {config.namespace!r}."
         yield Finding("failed", "namespace", detail)
@@ -80,5 +84,5 @@ async def _check_namespace(logins: list[Login], config: Config) -> AsyncIterator
             yield finding
     for finding in check_topics(by_principal, config):
         yield finding
-    async for finding in check_tools(logins, config):
+    async for finding in check_tools(logins, config, folder):
         yield finding

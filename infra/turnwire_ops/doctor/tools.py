@@ -1,6 +1,11 @@
 """Checks that executors have announced their tools, and that agents name tools that exist."""
 
+import asyncio
+import os
+import sys
 from collections.abc import AsyncIterator
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from pydantic import ValidationError
 
@@ -12,10 +17,12 @@ from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Catalog
 from turnwire_schemas.config import Config
 
+_LOAD_TIMEOUT_S = 60
 
-async def check_tools(logins: list[Login], config: Config) -> AsyncIterator[Finding]:
+
+async def check_tools(logins: list[Login], config: Config, folder: Path) -> AsyncIterator[Finding]:
     catalogs = Catalogs(config)
-    for executor in config.executors:
+    for executor, entry in config.executors.items():
         topic, subject = config.names.catalog(executor), f"executor {executor}"
         reader = next((login for login in logins if ("READ", topic) in login.rights), None)
         if reader is None:
@@ -24,7 +31,9 @@ async def check_tools(logins: list[Login], config: Config) -> AsyncIterator[Find
         records = await read_topic(reader.settings, topic)
         if not records:
             advice = f"Start it: `turnwire executor {executor} --module MODULE`."
-            yield Finding("failed", subject, f"It has never announced its tools. {advice}")
+            problem = await check_module(entry.module, folder, entry.env, announced=None)
+            detail = f"It has never announced its tools. {problem or advice}"
+            yield Finding("failed", subject, detail)
             continue
         try:
             catalog = Catalog.model_validate_json(records[-1].value or b"")
@@ -33,11 +42,46 @@ async def check_tools(logins: list[Login], config: Config) -> AsyncIterator[Find
             continue
         catalogs.add(executor, catalog)
         names = [tool.name for tool in catalog.tools]
-        yield Finding("ok", subject, f"announced {some(names) or 'no tools'}")
+        if problem := await check_module(entry.module, folder, entry.env, announced=names):
+            yield Finding("failed", subject, problem)
+        else:
+            yield Finding("ok", subject, f"announced {some(names) or 'no tools'}")
 
     for agent in config.agents:
         if not catalogs.silent(agent):
             yield _check_agent(agent, catalogs)
+
+
+async def check_module(
+    module: str | None, folder: Path, env: dict[str, str], *, announced: list[str] | None
+) -> str | None:
+    """Say what is wrong with a module. Its catalog may be from before it broke.
+
+    One that cannot be imported here, as without its libraries or secrets, is not judged.
+    """
+    if module is None:
+        return None
+    loading = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "turnwire_ops.doctor.loading", module),
+        cwd=folder,
+        env=env | dict(os.environ),
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=DEVNULL,
+    )
+    try:
+        output, _ = await asyncio.wait_for(loading.communicate(), _LOAD_TIMEOUT_S)
+    except TimeoutError:
+        loading.kill()
+        await loading.wait()
+        return f"Importing {module} takes over {_LOAD_TIMEOUT_S} s."
+    if loading.returncode == os.EX_CONFIG:
+        return output.decode().strip()
+    if announced is not None and (
+        new := [n for n in output.decode().split() if n not in announced]
+    ):
+        return f"It has not announced {some(new)}, which {module} declares. Restart it."
+    return None
 
 
 def _check_agent(agent: str, catalogs: Catalogs) -> Finding:
