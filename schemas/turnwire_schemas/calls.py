@@ -119,7 +119,7 @@ class Claim(Versioned):
     """Counts up when a holder falls silent. A call with side effects has only the first."""
     kind: ClaimKind = "plain"
     """`watched` and `alone` run a call that may crash its executor. `final` runs nothing, and
-    forbids another attempt. `cleared` names no call: it says that `process` crashed, and that the
-    call to blame has been found."""
+    forbids another attempt. `cleared` names no call: it says that `process` stopped in good order,
+    or that the call which crashed it has been found."""
     process: str = ""
     """The holder's process."""

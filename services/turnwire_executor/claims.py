@@ -129,15 +129,8 @@ class Claims:
             await asyncio.sleep(left_s + 0.01)
         return False
 
-    async def clear_others(self, crashes: list[Attempt]) -> None:
-        """Tell every partition that these crashes have their culprit."""
-        for process in dict.fromkeys(attempt.claim.process for attempt in crashes):
-            await self._publisher.claim_everywhere(
-                Claim(call_id="", call_offset=-1, nonce="", kind="cleared", process=process)
-            )
-
     def unexplained(self, attempts: list[Attempt]) -> list[Attempt]:
-        """Leave out those whose process another call is known to have crashed."""
+        """Leave out those whose process stopped in good order, or was crashed by another call."""
         return [attempt for attempt in attempts if attempt.claim.process not in self._cleared]
 
     def needed_from(self, progress: Progress) -> int:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import structlog
 
@@ -38,7 +39,7 @@ class Replica:
     quarantine: Quarantine
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Job:
     call: Call
     offset: int
@@ -58,7 +59,7 @@ class Job:
     _holds_slot: bool = False
     _interruptible: asyncio.Task[Result] | None = None
 
-    @property
+    @cached_property
     def effect(self) -> Effect:
         """The stricter of what the generator knew and what the tool declares."""
         declared = self._runner.spec.effect if self._runner else self.call.effect
@@ -92,7 +93,7 @@ class Job:
         finally:
             self._free_slot()
 
-    @property
+    @cached_property
     def _runner(self) -> Runner | None:
         return self.replica.runners.get(self.call.tool)
 
@@ -114,7 +115,8 @@ class Job:
             cause = "Its executor crashed or fell silent during this call."
         elif silent[-1].is_alone:
             log.error("A call crashes its executor", tool=self.call.tool, call_id=self.call.call_id)
-            await self.claims.clear_others(silent)
+            for attempt in silent:
+                await self.replica.publisher.cleared(attempt.claim.process)
             cause = "This call crashed its executor each time that it ran. Do not repeat it."
         elif len(self.claims.unexplained(silent)) >= MOST_CRASHES:
             cause = "Its executor crashed or fell silent each time that this call ran."

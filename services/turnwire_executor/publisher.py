@@ -49,7 +49,9 @@ class Publisher:
         while not await self._fits(topic, partition, claim.call_id, claim):  # noqa: ASYNC110
             await asyncio.sleep(0.5)
 
-    async def claim_everywhere(self, claim: Claim) -> None:
+    async def cleared(self, process: str) -> None:
+        """Tell every partition that the attempts of a process are not to blame for its end."""
+        claim = Claim(call_id="", call_offset=-1, nonce="", kind="cleared", process=process)
         await asyncio.gather(*(self.claim(claim, n) for n in range(self._claim_partitions)))
 
     async def result(self, result: Result, traceparent: str) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 
 import structlog
@@ -194,8 +194,11 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
             task.cancel()
         await asyncio.wait([asyncio.create_task(self._subscriber.stop())], timeout=2)
         await self._wait_for_lanes(_DRAIN_S)
-        for task in self._lane_tasks:
-            task.cancel()
+        if self._lane_tasks:
+            for task in self._lane_tasks:
+                task.cancel()
+            with suppress(TimeoutError):  # This is no crash, so it must not count against them.
+                await asyncio.wait_for(self._publisher.cleared(self._publisher.process), 1)
 
     async def _wait_for_lanes(self, timeout_s: float) -> None:
         if self._lane_tasks:
