@@ -102,6 +102,6 @@ class Answer(Value, frozen=True):
     finish_reason: str = "stop"
     """`length` if the model was cut off."""
     omitted: int = 0
-    """How many of the prompt's first messages, system messages aside, have left the window."""
+    """How many messages have left the window, counted from after the opening system messages."""
     set_aside: int = 0
     """How many more were left out of this step, but may fit in a later one."""

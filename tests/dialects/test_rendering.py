@@ -95,7 +95,7 @@ def test_an_imported_system_message_joins_the_instructions_only_at_the_start() -
         "Be brief.\n\nBe kind.",
         "Hi",
         "(No reply.)",
-        "System note: Be quick.",
+        "[SYSTEM NOTE] Be quick.",
     ]
 
 

@@ -1,4 +1,4 @@
-from itertools import chain
+from itertools import chain, takewhile
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -93,12 +93,13 @@ def test_an_old_call_with_huge_arguments_costs_no_earlier_turn() -> None:
 
 
 @given(histories, rooms)
-def test_what_is_kept_is_the_system_messages_and_the_latest_whole_turns(
+def test_what_is_kept_is_the_opening_system_messages_and_the_latest_whole_turns(
     messages: Messages, room: int
 ) -> None:
     kept = fitted(messages, room)
-    rest, said = without_system(kept.messages), without_system(messages)
-    assert len(kept.messages) - len(rest) == len(messages) - len(said)
+    preamble = [*takewhile(lambda each: isinstance(each, SystemMessage), messages)]
+    rest, said = kept.messages[len(preamble) :], messages[len(preamble) :]
+    assert kept.messages[: len(preamble)] == preamble
     left_out = kept.omitted + kept.set_aside
     assert not left_out or isinstance(rest[0], UserMessage)
     for each, whole in zip(rest, said[left_out:], strict=True):

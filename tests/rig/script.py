@@ -5,7 +5,7 @@ import json
 
 from turnwire_ops.testing import Call
 
-_ASIDES = ("[A note, not from the user", "(Noted.)", "(No reply.)")
+_ASIDES = ("[SYSTEM NOTE] The outcome", "(Noted.)", "(No reply.)")
 """What a late result adds to a prompt. It is neither a message of the user's nor a step."""
 
 

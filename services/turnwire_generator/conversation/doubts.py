@@ -47,7 +47,6 @@ def _note(doubt: Doubt, result: Result) -> str:
     quoted = json.dumps(result.content[:_NOTED_CHARS], ensure_ascii=False)
     is_whole = len(result.content) <= _NOTED_CHARS and result.original_bytes is None
     return (
-        f"[A note, not from the user: the outcome of the earlier call to {doubt.tool} "
-        f"({doubt.call_id}) is now known. Its status is {result.status}, and its result "
-        f"{'is' if is_whole else 'starts'} {quoted}]"
+        f"The outcome of the earlier call to {doubt.tool} ({doubt.call_id}) is now known. "
+        f"Its status is {result.status}, and its result {'is' if is_whole else 'starts'} {quoted}"
     )

@@ -68,7 +68,7 @@ def on_answer(t: Transition, answered: ModelAnswered) -> None:
         usage=_usage(answer.tokens),
         content=answer.content,
         problem=problem,
-        omitted_messages=window.move(t, answer.omitted),
+        omitted_messages=window.move(t, answer.omitted) + answer.set_aside,
     )
     if problem:
         _correct(t, answer, problem)

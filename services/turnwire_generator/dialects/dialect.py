@@ -12,7 +12,7 @@ from itertools import groupby, takewhile
 from typing import ClassVar, NamedTuple, assert_never
 
 from turnwire_generator.dialects.literals import Cursor
-from turnwire_generator.dialects.markers import defuse
+from turnwire_generator.dialects.markers import NOTE, defuse
 from turnwire_generator.dialects.turns import Turns
 from turnwire_generator.prompt import (
     AssistantMessage,
@@ -106,10 +106,8 @@ class Dialect(ABC):
                 turns.add_calls(self.write_calls(message))
             case AssistantMessage():
                 turns.add_reply(defuse(message.content))
-            case Correction():
-                turns.add_note(defuse(message.content))
-            case SystemMessage():
-                turns.add_note(defuse(f"System note: {message.content}"))
+            case Correction() | SystemMessage():
+                turns.add_note(f"{NOTE} {defuse(message.content)}")
             case _:
                 assert_never(message)
 

@@ -8,11 +8,16 @@ import json
 import re
 from typing import Any
 
+NOTE = "[SYSTEM NOTE]"
+"""Starts what is sent in the user's role but is not the user's."""
+
 _TAGS = (
     "think|tools|tool_calls?|tool_responses?|function|parameter|arg_key|arg_value"
     "|start_of_turn|end_of_turn|s|bos|eos|image"
 )
-_BRACKETED = "INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS|ARGS|CALL_ID|THINK"
+_BRACKETED = (
+    "INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS|ARGS|CALL_ID|THINK|SYSTEM NOTE"
+)
 _FIRST_CHARACTER = re.compile(
     rf"<(?=[|｜]\S|\w{{1,24}}\|>|/?(?:{_TAGS})>|(?:function|parameter)=)"
     rf"|\[(?=/?(?:{_BRACKETED})\])"

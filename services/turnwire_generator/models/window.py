@@ -1,7 +1,8 @@
 """Fits a history into so many bytes. No I/O.
 
 - Large results are shortened first, the oldest first. Old turns go only when that is not enough,
-  and whole, so a call keeps its result. The open turn and system messages never go.
+  and whole, so a call keeps its result. The open turn never goes, nor do the system messages
+  that the history starts with.
 - Room is freed a quarter at a time, counted from the history's start. So the steps that follow
   work out the same cuts, and the prompt's start stays the same until that quarter has filled.
 - A turn goes for good only if it would not fit even with all that is huge cut down. One that
@@ -9,7 +10,7 @@
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from turnwire_generator.models.sizes import message_size, shortened, size_of
@@ -26,7 +27,7 @@ _SHORTEST = 256
 class Fit(NamedTuple):
     messages: Messages
     omitted: int = 0
-    """How many of the first messages, system messages aside, no later step needs."""
+    """How many messages after the opening system messages no later step needs."""
     set_aside: int = 0
     """How many more are left out of this step."""
 
@@ -41,16 +42,14 @@ def fit(messages: Messages, room: int, lasting_room: int) -> Fit:
     """
     if size_of(messages) <= room:
         return Fit(messages)
-    system = size_of(message for message in messages if isinstance(message, SystemMessage))
-    turns = _turns(messages)
-    omitted = _outgrown(turns, lasting_room - system)
-    kept = _latest(turns[omitted:], room - system)
-    left_out = len(turns) - len(kept)
-    front = [each for each in chain(*turns[:left_out]) if isinstance(each, SystemMessage)]
+    preamble = [*takewhile(lambda message: isinstance(message, SystemMessage), messages)]
+    turns, taken = _turns(messages[len(preamble) :]), size_of(preamble)
+    omitted = _outgrown(turns, lasting_room - taken)
+    kept = _latest(turns[omitted:], room - taken)
     return Fit(
-        _with_shorter_results([*front, *chain(*kept[:-1])], kept[-1], room),
-        omitted=sum(len(_said(turn)) for turn in turns[:omitted]),
-        set_aside=sum(len(_said(turn)) for turn in turns[omitted:left_out]),
+        _with_shorter_results([*preamble, *chain(*kept[:-1])], kept[-1], room),
+        omitted=sum(map(len, turns[:omitted])),
+        set_aside=sum(map(len, turns[omitted : -len(kept)])),
     )
 
 
@@ -70,7 +69,7 @@ def _outgrown(turns: list[Messages], room: int) -> int:
     if size_of(current) > ordinary(room):
         current = _abridged(current)
     sizes = [_least(_abridged(turn) if _is_huge(turn, room) else turn) for turn in old]
-    return _too_many(sizes, size_of(_said(current)), room)
+    return _too_many(sizes, size_of(current), room)
 
 
 def _latest(turns: list[Messages], room: int) -> list[Messages]:
@@ -78,7 +77,7 @@ def _latest(turns: list[Messages], room: int) -> list[Messages]:
     *old, current = turns
     results = [message_size(each) for each in current if isinstance(each, ToolMessage)]
     assured = max(ordinary(room), sum(min(size, _SHORTEST) for size in results))
-    used = taken = size_of(_said(current)) - max(0, sum(results) - assured)
+    used = taken = size_of(current) - max(0, sum(results) - assured)
     sizes = list(map(_least, old))
     for at in reversed(range(len(old))):
         if used + sizes[at] > room and _is_huge(old[at], room):
@@ -136,15 +135,11 @@ def _in_quarters(excess: int, room: int) -> int:
     return excess + -excess % max(room // 4, 1)
 
 
-def _said(turn: Messages) -> Messages:
-    return [message for message in turn if not isinstance(message, SystemMessage)]
-
-
 def _least(turn: Messages) -> int:
     """An old turn's size once its results are short."""
     return sum(
         min(message_size(each), _SHORT) if isinstance(each, ToolMessage) else message_size(each)
-        for each in _said(turn)
+        for each in turn
     )
 
 
@@ -153,4 +148,4 @@ def _is_huge(turn: Messages, room: int) -> bool:
 
 
 def _abridged(turn: Messages) -> Messages:
-    return [each if isinstance(each, SystemMessage) else shortened(each, _SHORT) for each in turn]
+    return [shortened(each, _SHORT) for each in turn]
