@@ -291,5 +291,5 @@ def _message(content: str, options: TurnOptions, *, stream: bool = False) -> Mes
 
 
 def _unavailable(action: str, cause: KafkaError) -> TurnError:
-    message = f"Cannot {action}: {cause}."
+    message = f"Cannot {action}: {cause}"
     return TurnError(Error(code="unavailable", message=message, retryable=True))
