@@ -7,11 +7,13 @@ from itertools import count
 
 from aiokafka import ConsumerRecord
 
+_OUTCOME = {"tool": "renew", "status": "ok", "content": "Done.", "original_bytes": 5}
 _FIELDS = {
     "turn.started": {"agent": "librarian", "content": "Hello", "history": None},
     "approval.requested": {"tool": "renew", "arguments": {}, "expires_at": "2100-01-01T00:00:00Z"},
     "tool.called": {"tool": "renew", "arguments": {}, "executor": "library"},
-    "tool.finished": {"tool": "renew", "status": "ok"},
+    "tool.finished": _OUTCOME,
+    "tool.late_result": _OUTCOME,
 }
 
 

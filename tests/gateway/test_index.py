@@ -11,6 +11,7 @@ from turnwire.caches import scrub
 from turnwire.errors import SetupError
 from turnwire_gateway.index import queries, writing
 from turnwire_gateway.index.database import Database, connect
+from turnwire_schemas.repeats import EarlierCall
 
 
 @pytest.fixture
@@ -87,6 +88,52 @@ def test_a_tools_latency_leaves_out_its_approval_and_its_refused_calls(db, topic
     )
     [use] = queries.tools(db, ["web"]).tools
     assert (use.executor, use.p95_s, use.statuses) == ("library", 2, {"ok": 1, "invalid": 1})
+
+
+def unknown_outcome(topic, call_id, *, tool="renew", turn=1):
+    fields = {"call_id": call_id, "tool": tool, "turn": turn}
+    return (
+        topic.event("c", "tool.called", arguments={"loan": call_id}, **fields),
+        topic.event("c", "tool.finished", status="outcome_unknown", **fields),
+    )
+
+
+def earlier_calls(db):
+    return {call.call_id: call.earlier_call for call in queries.inbox(db, None, limit=9).approvals}
+
+
+def test_a_waiting_call_has_the_earlier_call_that_it_names_and_no_unrelated_one(db, topic):
+    add(db, *unknown_outcome(topic, "a"), *unknown_outcome(topic, "b", tool="pay", turn=2))
+    asked = {"turn": 2, "context": {}}
+    add(db, topic.event("c", "approval.requested", call_id="repeat", earlier_call_id="a", **asked))
+    add(db, topic.event("c", "approval.requested", call_id="other", **asked))
+    repeated = EarlierCall(call_id="a", arguments={"loan": "a"})
+    assert earlier_calls(db) == {"repeat": repeated, "other": None}
+
+
+def test_a_call_stored_with_no_reason_is_warned_of_any_unknown_outcome_of_its_tool(db, topic):
+    add(db, *unknown_outcome(topic, "a"))
+    add(db, topic.event("c", "approval.requested", call_id="b", turn=2))
+    add(db, topic.event("elsewhere", "approval.requested", call_id="c"))
+    [call] = queries.inbox(db, None, limit=9, name="c").approvals
+    assert (call.reason, call.earlier_call_id, call.context) == ("outcome_unknown", "a", None)
+    assert earlier_calls(db)["c"] is None
+
+
+def test_of_several_earlier_calls_the_likeliest_to_have_gone_through_is_given(db, topic):
+    add(db, topic.event("c", "approval.requested", call_id="w", context={}))
+    add(db, *(record for name in "abc" for record in unknown_outcome(topic, name)))
+    given = []
+    for call_id, status in (("c", "error"), ("a", "ok")):
+        add(db, topic.event("c", "tool.late_result", call_id=call_id, status=status))
+        given.append((earlier_calls(db)["w"].call_id, earlier_calls(db)["w"].status))
+    assert given == [("b", "outcome_unknown"), ("a", "ok")]
+
+
+def test_an_erased_unknown_outcome_is_not_given_for_a_later_call(db, topic):
+    add(db, *unknown_outcome(topic, "a"), topic.event("c", "conversation.erased"))
+    add(db, topic.event("c", "approval.requested", call_id="b"))
+    assert earlier_calls(db) == {"b": None}
 
 
 def test_an_event_from_a_later_release_is_kept_and_an_unreadable_record_is_skipped(db, topic):

@@ -111,12 +111,20 @@ async def follow_events(
 
 @router.get("/approvals", response_model=Inbox)
 async def list_waiting_calls(
-    access: Authenticated, limit: Limit = 50, cursor: Cursor = None
+    access: Authenticated,
+    conversation_id: Annotated[
+        str | None, Query(max_length=MAX_ID_CHARS, description="Only this conversation's.")
+    ] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> Response:
     """List the calls that wait for a person, the oldest first."""
     index = access.gateway.index
     await index.catch_up(access.clients)
-    return answer(await index.database.run(queries.inbox, access.only, limit=limit, cursor=cursor))
+    page = await index.database.run(
+        queries.inbox, access.only, limit=limit, cursor=cursor, name=conversation_id
+    )
+    return answer(page)
 
 
 @router.get("/tools", response_model=Tools)

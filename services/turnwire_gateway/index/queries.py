@@ -9,6 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from pydantic import TypeAdapter
+
 from turnwire_gateway.index.views import (
     Conversation,
     Conversations,
@@ -19,11 +21,13 @@ from turnwire_gateway.index.views import (
     ToolUse,
     WaitingCall,
 )
+from turnwire_schemas.repeats import CallEvent, earlier_call
 
 CURSOR_PATTERN = r"^\d+\.\d+,[a-z0-9-]+,"
 LATEST_CALLS = 5000
 
 _MAX_INBOX_BYTES = 1024 * 1024
+_CALL_EVENT = TypeAdapter[CallEvent](CallEvent)
 _OF_CLIENT = "(:client IS NULL OR client = :client)"
 _SUMMARIES = """
 SELECT client, name, c.seq, updated, state, agent, CAST(preview AS TEXT) FROM conversations c
@@ -83,21 +87,35 @@ def events(
 
 
 def inbox(
-    db: sqlite3.Connection, client: str | None, *, limit: int, cursor: str | None = None
+    db: sqlite3.Connection,
+    client: str | None,
+    *,
+    limit: int,
+    cursor: str | None = None,
+    name: str | None = None,
 ) -> Inbox:
+    """With a `name`, only the calls of conversations that have it."""
     waiting = f"executor IS NULL AND {_OF_CLIENT}"
-    values = _position(cursor) | {"client": client, "limit": limit}
+    if name is not None:
+        waiting += " AND conversation IN (SELECT id FROM conversations WHERE name = :only)"
+    values = _position(cursor) | {"client": client, "limit": limit, "only": name}
     following = f"{waiting} AND (since, call_id) > (:time, :name)"
     page = (
-        "SELECT since, client, call_id, json FROM open_calls JOIN bodies USING (event)"
+        "SELECT since, client, conversation, json FROM open_calls JOIN bodies USING (event)"
         f" WHERE {following} ORDER BY since, call_id LIMIT :limit"
     )
-    rows = _up_to(_MAX_INBOX_BYTES, db.execute(page, values))
+    calls, end, room = [], None, _MAX_INBOX_BYTES
+    for since, owner, conversation_row, body in _up_to(room, db.execute(page, values)):
+        call = WaitingCall(client=owner, **json.loads(body))
+        unknown = _unknown_outcomes(db, conversation_row, call.tool)
+        calls.append(_with_earlier_call(call, unknown))
+        end = _cursor(since, owner, call.call_id)
+        if (room := room - len(body) - sum(map(len, unknown))) <= 0:
+            break
     [total] = db.execute(f"SELECT count(*) FROM open_calls WHERE {waiting}", values).fetchone()
-    end = _cursor(*rows[-1][:3]) if rows else None
     more = f"SELECT 1 FROM open_calls WHERE {following}"
     return Inbox(
-        approvals=[WaitingCall(client=owner, **json.loads(body)) for _, owner, _, body in rows],
+        approvals=calls,
         total=total,
         next=end if end and db.execute(more, values | _position(end)).fetchone() else None,
     )
@@ -116,6 +134,23 @@ def tools(db: sqlite3.Connection, clients: Iterable[str]) -> Tools:
             groups[tool, executor] += groups.pop((tool, None), [])
     uses = [_use(tool, executor, results) for (tool, executor), results in groups.items()]
     return Tools(tools=sorted(uses, key=lambda use: (-use.calls, use.tool)))
+
+
+def _unknown_outcomes(db: sqlite3.Connection, conversation_row: int, tool: str) -> list[bytes]:
+    rows = db.execute(
+        "SELECT json FROM unknown_outcomes JOIN bodies USING (event)"
+        " WHERE conversation = ? AND tool = ? ORDER BY event DESC",
+        (conversation_row, tool),
+    )
+    return [body for [body] in reversed(_up_to(_MAX_INBOX_BYTES, rows))]
+
+
+def _with_earlier_call(call: WaitingCall, unknown_outcomes: list[bytes]) -> WaitingCall:
+    earlier = earlier_call(call, [_CALL_EVENT.validate_json(body) for body in unknown_outcomes])
+    if earlier is None:
+        return call
+    why = {"reason": "outcome_unknown", "earlier_call_id": earlier.call_id, "earlier_call": earlier}
+    return call.model_copy(update=why)
 
 
 def _use(tool: str, executor: str | None, results: list[_Result]) -> ToolUse:

@@ -44,6 +44,14 @@ CREATE TABLE open_calls (
 CREATE INDEX inbox ON open_calls (since, call_id, client) WHERE executor IS NULL;
 CREATE INDEX waiting ON open_calls (conversation) WHERE executor IS NULL;
 
+-- The events of each call that ended `outcome_unknown`: its dispatch, its end and its late result.
+CREATE TABLE unknown_outcomes (
+    event INTEGER PRIMARY KEY,
+    conversation INTEGER NOT NULL,
+    tool TEXT NOT NULL
+);
+CREATE INDEX unknown_outcomes_by_tool ON unknown_outcomes (conversation, tool);
+
 CREATE TABLE results (
     event INTEGER PRIMARY KEY,
     client TEXT NOT NULL,
@@ -68,5 +76,6 @@ CREATE TRIGGER forget AFTER DELETE ON events BEGIN
     UPDATE bodies SET preview = zeroblob(length(preview)), json = zeroblob(length(json))
         WHERE event = old.id;
     DELETE FROM open_calls WHERE event = old.id;
+    DELETE FROM unknown_outcomes WHERE event = old.id;
     DELETE FROM results WHERE event = old.id;
 END;

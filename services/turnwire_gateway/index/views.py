@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from turnwire_schemas.base import Record
 from turnwire_schemas.events import ApprovalRequested
+from turnwire_schemas.repeats import EarlierCall
 
 State = Literal["running", "waiting", "completed", "failed", "cancelled", "erased"]
 
@@ -37,6 +38,8 @@ class Conversations(Record):
 
 class WaitingCall(ApprovalRequested):
     client: str
+    earlier_call: EarlierCall | None = None
+    """The call that this one may repeat, as it stands now."""
 
 
 class Inbox(Record):

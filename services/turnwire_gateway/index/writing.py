@@ -155,6 +155,8 @@ class _Batch:
                 self._open_call(c, facts)
             case "tool.finished":
                 self._close_call(c, facts)
+            case "tool.late_result":
+                self._note_unknown_outcome(c, facts, self._event_id)
             case "conversation.erased":
                 self._erase(c)
             case "conversation.appended" if c.state == "erased":
@@ -169,14 +171,22 @@ class _Batch:
         self._db.execute("REPLACE INTO open_calls VALUES (?, ?, ?, ?, ?, ?)", call)
 
     def _close_call(self, c: _Conversation, facts: _Facts) -> None:
-        opened = "SELECT executor, since FROM open_calls WHERE call_id = ?"
-        executor, since = self._db.execute(opened, (facts.call_id,)).fetchone() or (None, 0)
+        opened = "SELECT executor, since, event FROM open_calls WHERE call_id = ?"
+        row = self._db.execute(opened, (facts.call_id,)).fetchone()
+        executor, since, dispatch = row or (None, 0, 0)
+        if facts.status == "outcome_unknown":
+            if executor:
+                self._note_unknown_outcome(c, facts, dispatch)
+            self._note_unknown_outcome(c, facts, self._event_id)
         self._db.execute("DELETE FROM open_calls WHERE call_id = ?", (facts.call_id,))
         outcome = (facts.tool[:128], facts.status, c.updated)
         self._db.execute(
             "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?)",
             (self._event_id, self._client, *outcome, executor, executor and c.updated - since),
         )
+
+    def _note_unknown_outcome(self, c: _Conversation, facts: _Facts, event: int) -> None:
+        self._db.execute("INSERT INTO unknown_outcomes VALUES (?, ?, ?)", (event, c.id, facts.tool))
 
     def _erase(self, c: _Conversation) -> None:
         self.flush()
