@@ -3,9 +3,11 @@
 import shutil
 from contextlib import asynccontextmanager
 
-from playwright.async_api import async_playwright
+from playwright.async_api import async_playwright, expect
 
 from tests.deploy.programs import need
+
+expect.set_options(timeout=20_000)
 
 _OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -22,6 +24,23 @@ async def chromium():
         await playwright.chromium.launch(executable_path=program, args=_OFFLINE) as browser,
     ):
         yield browser
+
+
+@asynccontextmanager
+async def watched_page(browser, site, **options):
+    """A test fails if its page throws, breaks its security policy or calls another host."""
+    async with await browser.new_page(**options) as page:
+        faults, urls = [], []
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("console", lambda note: "Policy" in note.text and faults.append(note.text))
+        page.on("request", lambda request: urls.append(request.url))
+        yield page
+    assert faults == []
+    assert [url for url in urls if not url.startswith(site.gateway.url)] == []
+
+
+def button(within, label):
+    return within.get_by_role("button", name=label, exact=True)
 
 
 async def sign_in(page, site, holder):

@@ -2,6 +2,7 @@ import uuid
 
 import pytest
 
+from tests.gateway.bank import Bank, running_bank
 from tests.gateway.site import Site
 
 
@@ -34,3 +35,17 @@ async def ada(site):
 def name():
     """The id of a conversation that is new."""
     return f"c-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+async def bank_site(tmp_path_factory):
+    async with running_bank(tmp_path_factory.mktemp("bank")) as site:
+        yield site
+
+
+@pytest.fixture
+async def bank(bank_site):
+    async with bank_site.caller("client.web") as web, bank_site.caller("operator.bob") as bob:
+        bank = Bank(bank_site, web, bob)
+        yield bank
+        await bank.erase_all()

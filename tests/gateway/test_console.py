@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.browser import chromium, sign_in
+from tests.gateway.browser import button, chromium, sign_in, watched_page
 from tests.gateway.model import Halting
 from tests.gateway.site import at
 from turnwire_ops.testing import call
@@ -13,7 +13,6 @@ from turnwire_ops.testing import call
 pytestmark = pytest.mark.kafka
 
 MARKUP = '<img src=x onerror="alert(1)"><b>bold</b>'
-expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
@@ -24,19 +23,8 @@ async def browser():
 
 @pytest.fixture
 async def page(browser, site):
-    """A test fails if its page throws, breaks its security policy or calls another host."""
-    async with await browser.new_page() as page:
-        faults, urls = [], []
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda note: "Policy" in note.text and faults.append(note.text))
-        page.on("request", lambda request: urls.append(request.url))
+    async with watched_page(browser, site) as page:
         yield page
-    assert faults == []
-    assert [url for url in urls if not url.startswith(site.gateway.url)] == []
-
-
-def button(within, label):
-    return within.get_by_role("button", name=label, exact=True)
 
 
 async def chat(page, site, text):

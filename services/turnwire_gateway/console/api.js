@@ -23,9 +23,15 @@ export async function get(path, query = {}) {
   return parseJson(await (await call(path, query)).text());
 }
 
+/** `body` is an object, or the text of one. */
 export async function post(path, query, body) {
-  const options = { method: "POST", body: JSON.stringify(body) };
+  const options = { method: "POST", body: typeof body === "string" ? body : JSON.stringify(body) };
   return parseJson(await (await call(path, query, options)).text());
+}
+
+export function newId() {
+  const [random] = crypto.getRandomValues(new BigUint64Array(1));
+  return random.toString(36);
 }
 
 export function pathOf(conversationId, route) {

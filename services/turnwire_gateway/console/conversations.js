@@ -1,6 +1,6 @@
 // The list of conversations, beside the one that is open.
 
-import { get } from "./api.js";
+import { get, newId } from "./api.js";
 import { CONSOLE_PREFIX } from "./composer.js";
 import { badge, empty, fill, h, reconcile } from "./dom.js";
 import { ago } from "./format.js";
@@ -54,7 +54,10 @@ export class ConversationsPage {
   }
 
   async refresh() {
-    if (this.thread) this.thread.tick();
+    await Promise.all([this.thread && this.thread.refresh(), this.#refreshList()]);
+  }
+
+  async #refreshList() {
     const asked = ++this.#asked;
     const { conversations, next } = await get("conversations", {
       prefix: this.search.value,
@@ -72,8 +75,7 @@ export class ConversationsPage {
 
   #startChat() {
     const client = this.client.value || Object.keys(this.me.agents)[0];
-    const [random] = crypto.getRandomValues(new BigUint64Array(1));
-    location.hash = linkTo(client, CONSOLE_PREFIX + random.toString(36));
+    location.hash = linkTo(client, CONSOLE_PREFIX + newId());
   }
 }
 

@@ -1,65 +1,230 @@
-// Shows all of a waiting call's arguments, and lets a person approve, edit or reject it.
+// A call that needs a person: all that its tool will get, the means to decide, and the outcome.
+//
+// - Its height never changes while there is a button near it. Each part that can change has a
+//   slot of a fixed size, and scrolls within it.
+// - Only events say what became of the call. An answer to a POST is such an event, or no verdict.
 
-import { pathOf, post } from "./api.js";
-import { fill, h } from "./dom.js";
-import { exactJson, parseJson } from "./format.js";
+import { get, newId, pathOf, post } from "./api.js";
+import { badge, fill, h } from "./dom.js";
+import { exactJson, moment } from "./format.js";
+import { Guard } from "./guard.js";
+import { fate, resultOf, why } from "./wording.js";
 
-export function decisionForm(me, call) {
-  const original = exactJson(call.arguments, 2);
-  const form = h("fieldset.decision");
-  const problem = h("p.problem", { role: "alert" });
-  const show = (content, ...buttons) => fill(form, content, fill(problem), h(".actions", buttons));
+/** A browser has six connections to a host, so a decision must not hold one for long. */
+const WAIT_S = 2;
+const UNCONFIRMED = "Sent, but not confirmed: no generator has answered. The outcome will follow.";
+const UNKNOWN = "Your decision may or may not have arrived. If it did, the outcome will show here.";
+const UNAIMED = "This call came under the pointer. Read it, then move the pointer and click.";
 
-  async function decide(decision) {
-    form.disabled = true;
-    try {
-      const path = pathOf(call.conversation_id, "approvals");
-      const body = { call_id: call.call_id, ...decision() };
-      const answer = await post(path, { client: call.client }, body);
-      if (answer.type === "accepted") fill(problem, "Sent. It applies once a generator runs.");
-    } catch (error) {
-      fill(problem, error.message);
-      form.disabled = false;
+export class Decision {
+  /** The call's state, for the head of its card. */
+  status = h("span.status", badge("waiting", "needs approval"));
+  #why = h(".why", { role: "status" });
+  #message = h("p.message", { role: "alert" });
+  #actions = h("fieldset.actions");
+  #outcome = h(".outcome", { hidden: true, role: "status" });
+  #arguments;
+  #guard;
+  #ending = null;
+  #result = null;
+  /** The decisions sent from here, by `request_id`, and the latest of them. */
+  #sent = new Map();
+  #latest = null;
+
+  constructor(me, call) {
+    Object.assign(this, { me, call });
+    this.#arguments = h(".given", h("pre", exactJson(call.arguments, 2)));
+    const foot = h(".foot", this.#message, this.#actions, this.#outcome);
+    this.element = h(".decision.open", this.#why, this.#arguments, contextOf(call), foot);
+    this.#guard = new Guard(this.#actions, () => this.#say("wary", UNAIMED));
+    this.warn(call.earlier_call ?? (call.reason === "outcome_unknown" ? {} : null));
+    this.#offer();
+  }
+
+  get isOpen() {
+    return this.element.classList.contains("open");
+  }
+
+  /** Whether a decision was sent from here, and has had no answer. */
+  get isPending() {
+    return this.isOpen && this.#actions.disabled;
+  }
+
+  /** Whether no event can change what it shows. */
+  get isFinal() {
+    const isUnderWay = this.#ending && (!this.#result || this.#result.status === "outcome_unknown");
+    return !this.isOpen && !isUnderWay;
+  }
+
+  /** Say why the call waits, given the earlier call that it may repeat. */
+  warn(earlier) {
+    const [tone, sentence, details = ""] = why(this.call, earlier);
+    if (!this.isOpen || this.#why.textContent === `${sentence} ${details}`) return;
+    this.#why.className = `why ${tone}`;
+    fill(this.#why, h("span.sentence", sentence), " ", details);
+    this.#guard.restart();
+  }
+
+  /** Take any event of the call's conversation. One that comes again changes nothing. */
+  show(event) {
+    if (event.call_id !== this.call.call_id) return;
+    if (event.type === "request.rejected") {
+      if (event.request_id === this.#latest?.id) this.#refuse(event.error.message);
+    } else if (["tool.called", "tool.finished", "tool.late_result"].includes(event.type)) {
+      this.#ending ??= event;
+      if (event.status && event.seq > (this.#result?.seq ?? 0)) this.#result = event;
+      this.#showOutcome();
     }
   }
 
-  function offer() {
-    if (me.role === "view") return fill(form, h("pre", original));
-    return show(
-      h("pre", original),
-      button(".primary", "Approve", () => decide(() => ({ decision: "approve" }))),
-      button("", "Edit", edit),
-      button(".danger", "Reject", reject),
+  /** The conversation's events are gone, so its text goes from here too. */
+  forget(explanation) {
+    this.#close();
+    for (const part of this.element.querySelectorAll(".given, .context")) {
+      part.style.height = `${part.getBoundingClientRect().height}px`;
+      fill(part);
+    }
+    this.#ending = null;
+    fill(this.status, badge("erased"));
+    fill(this.#why);
+    fill(this.#outcome, h("p.verdict", explanation));
+  }
+
+  #offer() {
+    this.#stopEditing();
+    const { time, expires_at } = this.call;
+    this.#say("plain", `Asked ${moment(time)} · expires ${moment(expires_at)}`);
+    if (this.me.role === "view") return;
+    fill(
+      this.#actions,
+      button(".primary", "Approve", () => this.#decide({ decision: "approve" })),
+      button("", "Edit", () => this.#edit()),
+      button(".danger", "Reject", () => this.#reject()),
     );
   }
 
-  function edit() {
-    const rows = Math.min(20, original.split("\n").length + 1);
-    const text = h("textarea.code", { value: original, rows, ariaLabel: "Arguments" });
-    const decision = () => ({ decision: "approve", arguments: parseObject(text.value) });
-    show(text, button(".primary", "Approve as edited", () => decide(decision)), back());
-    text.focus();
+  #edit() {
+    const value = exactJson(this.call.arguments, 2);
+    const text = h("textarea.code", { value, ariaLabel: "Arguments", spellcheck: false });
+    this.#arguments.append(text);
+    this.#askToConfirm(h("span"), ".primary", "Approve as edited", () => {
+      const problem = problemWith(text.value);
+      if (problem) this.#say("bad", problem);
+      else this.#decide({ decision: "approve" }, text.value);
+    });
+    text.focus({ preventScroll: true });
   }
 
-  function reject() {
-    const reason = h("input", { ariaLabel: "Reason", placeholder: "Why? The model reads this." });
-    const decision = () => ({ decision: "reject", reason: reason.value || null });
-    const confirm = button(".danger", "Reject this call", () => decide(decision));
-    show(h(".stack", h("pre", original), reason), confirm, back());
-    reason.focus();
+  #stopEditing() {
+    this.#arguments.querySelector("textarea")?.remove();
   }
 
-  const back = () => button(".quiet", "Back", offer);
-  return offer();
+  #reject() {
+    const reason = h("input", { ariaLabel: "Reason", placeholder: "Why?" });
+    const reject = () => this.#decide({ decision: "reject", reason: reason.value || null });
+    this.#askToConfirm(reason, ".danger", "Reject this call", reject);
+    this.#say("plain", "The model reads your reason.");
+    reason.focus({ preventScroll: true });
+  }
+
+  /** The button that confirms is last, away from the one that was just pressed. */
+  #askToConfirm(first, ...confirm) {
+    fill(this.#actions, first, button(".quiet", "Back", () => this.#offer()), button(...confirm));
+  }
+
+  /** An edit is sent as it was typed, because parsing it would round its numbers. */
+  async #decide(fields, edit) {
+    const { client, conversation_id, call_id } = this.call;
+    const id = newId();
+    this.#latest = { id, decision: fields.decision, meaning: `${fields.decision} ${edit}` };
+    this.#sent.set(id, this.#latest);
+    this.#actions.disabled = true;
+    this.#say("plain", "Sending…");
+    const json = JSON.stringify({ ...fields, call_id, request_id: id });
+    const body = edit ? `${json.slice(0, -1)},"arguments":${edit}}` : json;
+    try {
+      const path = pathOf(conversation_id, "approvals");
+      const answer = await post(path, { client, wait_s: WAIT_S }, body);
+      if (answer.type !== "accepted") this.show(answer);
+      else if (this.isPending && id === this.#latest.id) this.#say("wary", UNCONFIRMED);
+    } catch (error) {
+      if (id !== this.#latest.id) return;
+      if (error.status < 500) this.#refuse(error.message);
+      else this.#reopen(UNKNOWN);
+    }
+  }
+
+  #refuse(problem) {
+    this.#reopen(`Your decision did not apply. ${problem}`);
+  }
+
+  #reopen(message) {
+    this.#actions.disabled = false;
+    this.#say("bad", message);
+  }
+
+  #say(tone, text) {
+    this.#message.className = `message ${tone}`;
+    fill(this.#message, this.isOpen && text);
+  }
+
+  #showOutcome() {
+    const [ending, result, latest] = [this.#ending, this.#result, this.#latest];
+    const isOwn = latest && this.#sent.get(ending.decision_id)?.meaning === latest.meaning;
+    const isAsAsked = isOwn && (ending.type === "tool.called" || ending.status === "rejected");
+    const hasFailed = Boolean(latest) && !isAsAsked;
+    const kind = latest?.decision === "reject" ? "rejection" : "approval";
+    const failure = hasFailed && `Your ${kind} did not apply. `;
+    const verdict = h(`p.verdict.${hasFailed ? "bad" : "plain"}`, failure, fate(this.call, ending));
+    if (this.isOpen) {
+      this.#close();
+      this.element.classList.add(hasFailed ? "overruled" : latest ? "own" : "elsewhere");
+    }
+    fill(this.status, badge(result?.status ?? "running"));
+    fill(this.#outcome, verdict, result && resultOf(result));
+  }
+
+  #close() {
+    this.element.classList.remove("open");
+    this.element.classList.toggle("kept", this.#guard.wasShown);
+    this.#guard.release();
+    this.#stopEditing();
+    this.#message.remove();
+    this.#actions.remove();
+    this.#outcome.hidden = false;
+  }
 }
 
-/** The second half of a double click is ignored: by then, another call may be under the pointer. */
-function button(kind, label, act) {
-  return h(`button${kind}`, { onclick: (click) => void (click.detail < 2 && act()) }, label);
+/** Bring the warnings of one conversation's waiting calls up to date. */
+export async function refreshWarnings(decisions) {
+  if (!decisions.length) return;
+  const { client, conversation_id } = decisions[0].call;
+  const byId = new Map(decisions.map((decision) => [decision.call.call_id, decision]));
+  for (let page; page?.next !== null; ) {
+    page = await get("approvals", { client, conversation_id, cursor: page?.next });
+    for (const call of page.approvals) byId.get(call.call_id)?.warn(call.earlier_call);
+  }
+}
+
+function contextOf({ context }) {
+  if (!context) {
+    return h("p.context.wary", "The tool may also get context fields. They were not recorded.");
+  }
+  if (!Object.keys(context).length) return null;
+  const label = h("p.muted", "The tool also gets this context, which cannot be edited:");
+  return h(".context", label, h("pre", exactJson(context, 2)));
+}
+
+function button(kind, label, onclick) {
+  return h(`button${kind}`, { onclick }, label);
 }
 
 /** A null would count as no edit, and so approve the arguments that the person meant to change. */
-function parseObject(text) {
-  if (!text.trim().startsWith("{")) throw new Error("The arguments must be a JSON object.");
-  return parseJson(text);
+function problemWith(edit) {
+  try {
+    JSON.parse(edit);
+  } catch (error) {
+    return `The arguments must be a JSON object. ${error.message}`;
+  }
+  return edit.trim().startsWith("{") ? null : "The arguments must be a JSON object.";
 }

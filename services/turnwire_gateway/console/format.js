@@ -1,7 +1,11 @@
 // Numbers, times and values as a person reads them.
 
 const UNITS = [["d", 86_400_000], ["h", 3_600_000], ["min", 60_000], ["s", 1000]];
-const INVISIBLE = /[\p{Cf}\u007f-\u009f\u2028\u2029]/gu;
+// Controls, unassigned code points, every space but the plain one, and what is drawn as nothing.
+const INVISIBLE = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}]/gu;
+
+/** For each parsed object or array, the text of those numbers that JavaScript would change. */
+const numberTexts = new WeakMap();
 
 export function duration(ms) {
   const [unit, size] = UNITS.find(([, size]) => ms >= size) ?? ["ms", 1];
@@ -23,15 +27,29 @@ export function count(number) {
   return number.toLocaleString();
 }
 
-/** JSON in which no character hides, or reorders the text around it. */
-export function exactJson(value, indent = 0) {
+/** Text in which no character hides, or reorders the text around it. */
+export function spelled(text) {
   const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  const spell = (character) => character.split("").map(escape).join("");
-  return JSON.stringify(value, null, indent).replace(INVISIBLE, spell);
+  return text.replace(INVISIBLE, (character) => character.split("").map(escape).join(""));
 }
 
-/** Parse JSON without rounding a long integer, which may be an id that someone must approve. */
+/** JSON that is `spelled`, with each number as `parseJson` read it. */
+export function exactJson(value, indent = 0) {
+  function asRead(key, each) {
+    const text = numberTexts.get(this)?.get(key);
+    return text ? JSON.rawJSON(text) : each;
+  }
+  return spelled(JSON.stringify(value, asRead, indent));
+}
+
+/** Parse JSON, and remember a number such as 1.0, or an id of 20 digits, as it was written. */
 export function parseJson(text) {
-  const isRounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
-  return JSON.parse(text, (_, value, raw) => (isRounded(value) ? JSON.rawJSON(raw.source) : value));
+  return JSON.parse(text, function (key, value, raw) {
+    if (typeof value !== "number") return value;
+    if (!raw) throw new Error("This browser cannot read numbers exactly. Use a newer one.");
+    if (raw.source !== String(value)) {
+      numberTexts.set(this, (numberTexts.get(this) ?? new Map()).set(key, raw.source));
+    }
+    return value;
+  });
 }

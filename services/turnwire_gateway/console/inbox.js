@@ -1,43 +1,116 @@
 // The calls that wait for a person, the oldest first.
+//
+// A card keeps its place, decided or not, until the person clears it or turns the page.
+// New cards are only ever added at the end, and nothing but cards is below the first.
 
-import { get } from "./api.js";
+import { get, pathOf } from "./api.js";
 import { linkTo } from "./conversations.js";
-import { decisionForm } from "./decision.js";
-import { empty, fill, h, reconcile } from "./dom.js";
-import { count, moment } from "./format.js";
+import { Decision, refreshWarnings } from "./decision.js";
+import { empty, fill, h } from "./dom.js";
+import { count, spelled } from "./format.js";
 import { Pager } from "./pager.js";
 
+const WAITING_AT_ONCE = 20;
+const MOST_CARDS = 200;
+
 export class InboxPage {
+  #cards = new Map();
+  #asked = 0;
+
   constructor(me) {
     this.me = me;
-    this.summary = h("p.muted");
-    this.cards = h(".stack");
+    this.summary = h("p.muted.clip");
+    this.stack = h(".stack");
     this.none = empty("Nothing is waiting", "A call with side effects stops here for a decision.");
     this.none.hidden = true;
-    this.pager = new Pager(() => this.refresh());
-    const parts = [h("h1", "Approvals"), this.summary, this.cards, this.none, this.pager.element];
-    this.element = h(".sheet", h(".column", parts));
+    this.pager = new Pager(() => this.#remove(() => true));
+    const onclick = () => this.#remove((card) => !card.decision.isOpen);
+    this.clear = h("button.quiet", { onclick, disabled: true }, "Clear decided");
+    const bar = h(".toolbar", h("h1", "Approvals"), this.summary, this.pager.element, this.clear);
+    this.scroller = h(".scroll", h(".column", this.stack, this.none));
+    this.element = h(".inbox", h("header", bar), this.scroller);
   }
 
   async refresh() {
-    const { cursor } = this.pager;
-    const { approvals, total, next } = await get("approvals", { limit: 20, cursor });
-    if (cursor !== this.pager.cursor) return;
-    fill(this.summary, total ? `${count(total)} waiting, the oldest first.` : "");
-    reconcile(this.cards, approvals, (call) => call.call_id, (call) => this.#card(call));
-    this.none.hidden = total > 0;
-    this.pager.show(next);
+    const asked = ++this.#asked;
+    const query = { limit: WAITING_AT_ONCE, cursor: this.pager.cursor };
+    const { approvals, total, next } = await get("approvals", query);
+    if (asked !== this.#asked) return;
+    approvals.forEach((call) => this.#show(call));
+    const isFull = approvals.some((call) => !this.#cards.has(call.call_id));
+    const advice = isFull ? ". Clear to see more." : ", the oldest first.";
+    fill(this.summary, total ? `${count(total)} waiting${advice}` : "None waiting.");
+    this.none.hidden = total > 0 || this.#cards.size > 0;
+    this.pager.show(isFull ? null : next);
+
+    const listed = new Set(approvals.map((call) => call.call_id));
+    const cards = [...this.#cards.values()];
+    const hasNews = ({ decision: { call, isPending, isFinal } }) =>
+      isPending || !(isFinal || listed.has(call.call_id));
+    await Promise.all(cards.filter(hasNews).map((card) => card.catchUp()));
+    cards.forEach((card) => card.mark());
+    this.clear.disabled = [...this.#cards.values()].every((card) => card.decision.isOpen);
   }
 
-  #card(call) {
+  #show(call) {
+    if (this.#cards.has(call.call_id)) {
+      this.#cards.get(call.call_id).decision.warn(call.earlier_call);
+    } else if (this.#cards.size < MOST_CARDS) {
+      this.#cards.set(call.call_id, new Card(this.me, call));
+      this.stack.append(this.#cards.get(call.call_id).element);
+    }
+  }
+
+  #remove(isUnwanted) {
+    for (const [id, card] of this.#cards) {
+      if (!isUnwanted(card)) continue;
+      card.element.remove();
+      this.#cards.delete(id);
+    }
+    this.scroller.scrollTop = 0;
+    this.refresh();
+  }
+}
+
+class Card {
+  #seq;
+
+  constructor(me, call) {
+    this.#seq = call.seq;
+    this.decision = new Decision(me, call);
     const href = linkTo(call.client, call.conversation_id);
-    const origin = h("a.clip", { href }, `${call.client} / ${call.conversation_id}`);
-    const times = `Asked ${moment(call.time)} · expires ${moment(call.expires_at)}`;
-    return h(
-      "article.card.waiting-call",
-      h(".line", h("code.tool", call.tool), origin),
-      h("p.muted", times),
-      decisionForm(this.me, call),
-    );
+    const origin = h("a.clip", { href }, `${call.client} / ${spelled(call.conversation_id)}`);
+    const head = h(".line", h("code.tool", spelled(call.tool)), origin, this.decision.status);
+    this.element = h("article.card.waiting-call", head, this.decision.element);
+  }
+
+  mark() {
+    if (!this.decision.isOpen) this.element.classList.replace("waiting-call", "decided-call");
+  }
+
+  /** Read what has happened in the call's conversation since it last looked. */
+  async catchUp() {
+    const { client, conversation_id } = this.decision.call;
+    try {
+      for (let page; page?.next !== null && !this.decision.isFinal; ) {
+        page = await get(pathOf(conversation_id, "transcript"), { client, after: this.#seq });
+        page.events.forEach((event) => this.#show(event));
+      }
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      this.decision.forget("This conversation's events have expired, so the outcome is unknown.");
+    }
+    await this.#rewarn();
+  }
+
+  #show(event) {
+    this.#seq = Math.max(this.#seq, event.seq);
+    if (event.type === "conversation.erased") this.decision.forget("This conversation was erased.");
+    else this.decision.show(event);
+  }
+
+  /** An older call can push one that still waits off the page of the listing. */
+  async #rewarn() {
+    if (this.decision.isOpen && !this.decision.isPending) await refreshWarnings([this.decision]);
   }
 }

@@ -7,7 +7,13 @@ export class Pager {
   #next = null;
 
   constructor(onMove) {
-    const button = (label, move) => h("button.quiet", { onclick: () => (move(), onMove()) }, label);
+    const turn = (move) => {
+      move();
+      // Until the new page has come, there is no telling what follows it.
+      this.show(null);
+      onMove();
+    };
+    const button = (label, move) => h("button.quiet", { onclick: () => turn(move) }, label);
     this.back = button("Previous", () => this.#cursors.pop());
     this.forward = button("Next", () => this.#cursors.push(this.#next));
     this.element = h(".pager", { hidden: true }, this.back, this.forward);

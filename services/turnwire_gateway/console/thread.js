@@ -2,10 +2,15 @@
 
 import { follow, get, pathOf } from "./api.js";
 import { composer } from "./composer.js";
+import { refreshWarnings } from "./decision.js";
 import { fill, h } from "./dom.js";
+import { isInView } from "./guard.js";
 import { Turn, bubble } from "./turn.js";
 
 const EVENTS_AT_FIRST = 300;
+/** Calls that a person may be aiming at or reading. While one shows, the thread holds still. */
+const IN_USE = `.decision.open:not(:has([aria-disabled])), .decision.open:hover,
+  .decision.elsewhere:hover, .decision.overruled`;
 
 export class Thread {
   #turns = new Map();
@@ -17,6 +22,7 @@ export class Thread {
     this.scroller = h(".scroll.thread", this.log);
     const head = h("header.thread-head", h("h2.clip", id), h("span.badge.plain", client));
     this.element = h(".pane", head, this.scroller, composer(me, client, id));
+    this.element.onsubmit = () => this.#moveOn();
     this.#load(EVENTS_AT_FIRST);
   }
 
@@ -24,9 +30,14 @@ export class Thread {
     this.#reading.abort();
   }
 
-  /** Let the open bars of the waterfalls grow. */
-  tick() {
+  /** Let the open bars of the waterfalls grow, and keep the waiting calls' warnings true. */
+  refresh() {
     for (const turn of this.#turns.values()) if (turn.isOpen) turn.draw();
+    return refreshWarnings(this.#openDecisions);
+  }
+
+  get #openDecisions() {
+    return [...this.#turns.values()].flatMap((turn) => turn.openDecisions);
   }
 
   async #load(eventCount) {
@@ -35,6 +46,7 @@ export class Thread {
     let after;
     try {
       after = await this.#showPast(eventCount, signal);
+      this.#rewarn();
     } catch (error) {
       if (error.status !== 404) {
         const retry = h("button", { onclick: () => this.#load(eventCount) }, "Try again");
@@ -58,17 +70,44 @@ export class Thread {
       if (!signal.aborted) page.events.forEach((event) => this.#show(event));
       after = page.events.at(-1)?.seq ?? after;
     }
-    if (eventCount === EVENTS_AT_FIRST) this.scroller.scrollTop = this.scroller.scrollHeight;
+    if (eventCount === EVENTS_AT_FIRST) this.#scrollToEnd();
     return after;
   }
 
   #showLive(item) {
     const { scrollHeight, scrollTop, clientHeight } = this.scroller;
+    const inUse = [...this.log.querySelectorAll(IN_USE)].filter(isInView);
+    const held = inUse.find((each) => each.matches(":hover")) ?? inUse.at(-1);
+    const top = held?.getBoundingClientRect().top;
     this.#show(item);
-    if (scrollHeight - scrollTop - clientHeight < 80) {
-      this.scroller.scrollTop = this.scroller.scrollHeight;
-    }
+    if (held?.isConnected) this.#scrollBy(held.getBoundingClientRect().top - top);
+    else if (scrollHeight - scrollTop - clientHeight < 80) this.#scrollToEnd();
     if (item.type === "turn.started") this.#findTrace(item);
+    if (item.call_id) this.#rewarn();
+  }
+
+  /** Make up for what grew above a call, also in a thread that is too short to scroll. */
+  #scrollBy(distance) {
+    if (Math.abs(distance) < 1) return;
+    const { scrollTop, clientHeight } = this.scroller;
+    this.log.style.minHeight = `${scrollTop + distance + clientHeight}px`;
+    this.scroller.scrollTop = scrollTop + distance;
+  }
+
+  #scrollToEnd() {
+    this.log.style.minHeight = "";
+    this.scroller.scrollTop = this.scroller.scrollHeight;
+  }
+
+  /** Someone who writes again has read why their decision did not apply. */
+  #moveOn() {
+    for (const each of this.log.querySelectorAll(".overruled")) each.classList.remove("overruled");
+    this.#scrollToEnd();
+  }
+
+  /** If this fails, so will the next `refresh`, which says so. */
+  #rewarn() {
+    refreshWarnings(this.#openDecisions).catch(() => {});
   }
 
   #show(item) {
@@ -76,6 +115,8 @@ export class Thread {
       this.#clear(h("p.note", "This conversation was erased."));
     } else if (item.type === "conversation.appended") {
       this.log.append(h(".turn", item.messages.map(bubble)));
+    } else if (item.type === "request.rejected" && item.call_id) {
+      this.#openDecisions.forEach((decision) => decision.show(item));
     } else if (item.type === "request.rejected") {
       this.log.append(h("p.note", `A request was rejected. ${item.error.message}`));
     } else if (Turn.shows(item)) {

@@ -2,10 +2,11 @@
 
 import { pathOf, post } from "./api.js";
 import { mayChat } from "./composer.js";
-import { decisionForm } from "./decision.js";
+import { Decision } from "./decision.js";
 import { badge, fill, h } from "./dom.js";
-import { count, exactJson, moment } from "./format.js";
+import { count, exactJson, moment, spelled } from "./format.js";
 import { Waterfall } from "./waterfall.js";
+import { resultOf } from "./wording.js";
 
 export function bubble({ role, content, tool_calls }) {
   const calls = (tool_calls ?? []).map(({ function: f }) => `${f.name}(${exactJson(f.arguments)})`);
@@ -18,6 +19,8 @@ export class Turn {
   #calls = new Map();
   #waterfall = new Waterfall();
   #draft = null;
+  /** Holds the calls of the latest step. */
+  #step = null;
 
   /** What each type of item does. */
   static #handlers = new Map(Object.entries({
@@ -26,9 +29,9 @@ export class Turn {
     "tokens.discarded": (turn) => turn.discardDraft(),
     "step.finished": (turn, event) => turn.#finishStep(event),
     "approval.requested": (turn, event) => turn.#callOf(event).ask(event, turn),
-    "tool.called": (turn, event) => turn.#callOf(event).run(event),
-    "tool.finished": (turn, event) => turn.#callOf(event).finish(event),
-    "tool.late_result": (turn, event) => turn.#callOf(event).finish(event, "Late result: "),
+    "tool.called": (turn, event) => turn.#callOf(event).show(event),
+    "tool.finished": (turn, event) => turn.#callOf(event).show(event),
+    "tool.late_result": (turn, event) => turn.#callOf(event).show(event),
     "turn.completed": (turn, event) => turn.#complete(event),
     "turn.failed": (turn, { error }) => turn.#end("failed", `${error.code}: ${error.message}`),
     "turn.cancelled": (turn, { reason }) => turn.#end("cancelled", `The turn was ${reason}.`),
@@ -61,6 +64,10 @@ export class Turn {
     }
   }
 
+  get openDecisions() {
+    return [...this.#calls.values()].map((call) => call.decision).filter((each) => each?.isOpen);
+  }
+
   draw() {
     this.#waterfall.draw(this.isOpen);
   }
@@ -89,6 +96,7 @@ export class Turn {
 
   #finishStep({ content, problem }) {
     this.discardDraft();
+    this.#step = null;
     if (content) this.body.append(bubble({ role: problem ? "aside" : "assistant", content }));
     if (problem) this.body.append(h("p.note", `The model tries again. ${problem}`));
   }
@@ -111,39 +119,38 @@ export class Turn {
   #callOf({ call_id, tool }) {
     if (!this.#calls.has(call_id)) {
       this.#calls.set(call_id, new Call(tool));
-      this.body.append(this.#calls.get(call_id).element);
+      this.#step ??= this.body.appendChild(h(".calls"));
+      this.#step.append(this.#calls.get(call_id).element);
     }
     return this.#calls.get(call_id);
   }
 }
 
 class Call {
+  decision = null;
+
   constructor(tool) {
+    this.tool = h("code.tool", spelled(tool));
     this.arguments = h("code.arguments");
     this.decider = h("span.muted");
-    this.status = h("span");
+    this.status = h("span.status");
     this.outcome = h(".outcome");
-    const head = h(".line", h("code.tool", tool), this.arguments, this.decider, this.status);
+    const head = h(".line", this.tool, this.arguments, this.decider, this.status);
     this.element = h(".card.call", head, this.outcome);
   }
 
   ask(event, { me, client }) {
-    fill(this.arguments, exactJson(event.arguments));
-    fill(this.status, badge("waiting", "needs approval"));
-    fill(this.outcome, decisionForm(me, { ...event, client }));
+    this.decision = new Decision(me, { ...event, client });
+    fill(this.element, h(".line", this.tool, this.decision.status), this.decision.element);
   }
 
-  run(event) {
-    fill(this.arguments, exactJson(event.arguments));
-    fill(this.decider, event.decided_by && `approved by ${event.decided_by}`);
-    fill(this.status, badge("running"));
-    fill(this.outcome);
-  }
-
-  finish({ status, content, truncated, original_bytes, decided_by }, prefix = "") {
-    if (status === "rejected") fill(this.decider, decided_by && `by ${decided_by}`);
-    fill(this.status, badge(status));
-    const cut = truncated && h("p.muted", `Cut off. It had ${count(original_bytes)} bytes.`);
-    fill(this.outcome, h("pre", prefix + content), cut);
+  show(event) {
+    if (this.decision) return this.decision.show(event);
+    // Its request for approval may be further back than the page reaches.
+    const verb = event.status === "rejected" ? "by" : "approved by";
+    if (event.decided_by) fill(this.decider, `${verb} ${spelled(event.decided_by)}`);
+    if (event.arguments) fill(this.arguments, exactJson(event.arguments));
+    fill(this.status, badge(event.status ?? "running"));
+    fill(this.outcome, event.status && resultOf(event));
   }
 }

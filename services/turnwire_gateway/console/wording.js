@@ -1,0 +1,53 @@
+// What a person is told about a call that needs them: why it does, and what became of it.
+
+import { count, exactJson, spelled } from "./format.js";
+import { h } from "./dom.js";
+
+const REASONS = {
+  declared: "This tool always asks for approval.",
+  rule: "The agent's require_approval names this tool.",
+};
+const NEVER_RAN = {
+  expired: "This call expired, so it did not run.",
+  cancelled: "This call was cancelled, so it did not run.",
+};
+
+/** `earlier` is an `earlier_call` of the inbox. Returns a tone, a sentence and perhaps details. */
+export function why(call, earlier) {
+  if (!earlier) {
+    const unsaid = call.context ? "" : "Why it needs approval was not recorded.";
+    return ["plain", (call.context && REASONS[call.reason]) || unsaid];
+  }
+  const details = [
+    earlier.arguments && `It had ${exactJson(earlier.arguments)}.`,
+    earlier.content && `Its late result: ${spelled(earlier.content)}`,
+  ].filter(Boolean).join(" ");
+  const subject = "An earlier call of this tool";
+  switch (earlier.status ?? "outcome_unknown") {
+    case "outcome_unknown":
+      return ["bad", `${subject} may have gone through. Approving could do it twice.`, details];
+    case "ok":
+      return ["bad", `${subject} went through after all. Approving does it again.`, details];
+    default:
+      return ["wary", `${subject} was in doubt, and has since ended: ${earlier.status}.`, details];
+  }
+}
+
+/** How a wait ended, and who ended it. `ending` is a `tool.called` or a `tool.finished`. */
+export function fate(call, ending) {
+  const by = ending.decided_by ? ` by ${spelled(ending.decided_by)}` : "";
+  if (ending.type === "tool.called") {
+    const ran = exactJson(ending.arguments);
+    return `This call was approved${by}${ran === exactJson(call.arguments) ? "." : `, as ${ran}.`}`;
+  }
+  if (ending.status === "rejected") return `This call was rejected${by}.`;
+  if (ending.decision_id) return `This call was approved${by}, but it did not run.`;
+  return NEVER_RAN[ending.status] ?? "This call did not run.";
+}
+
+/** The text of a `tool.finished` or a `tool.late_result`. */
+export function resultOf({ type, content, truncated, original_bytes }) {
+  const prefix = type === "tool.late_result" ? "Late result: " : "";
+  const cut = truncated && h("p.muted", `Cut off. It had ${count(original_bytes)} bytes.`);
+  return [h("pre", prefix + content), cut];
+}

@@ -1,0 +1,46 @@
+"""Tools with side effects, for the tests of deciding on calls."""
+
+import asyncio
+from os import environ
+from pathlib import Path
+from typing import Annotated
+
+from turnwire import FromContext, tool
+
+_FLAGS = Path(environ["BANK_FLAGS"])
+
+
+@tool
+async def book(entry: dict) -> str:
+    """Write an entry in the ledger."""
+    return f"Booked {entry!r}"
+
+
+@tool
+async def close_account(account: Annotated[str, FromContext()]) -> str:
+    """Close the customer's account."""
+    return f"Closed {account}"
+
+
+@tool(timeout_s=1)
+async def pay(to: str) -> str:
+    """Pay someone. It answers only once there is a flag with their name."""
+    while not (_FLAGS / to).exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    return f"Paid {to}" + "\nA line of the receipt" * 12
+
+
+@tool(read_only=True)
+async def statement(flag: str) -> str:
+    """List the entries, once there is this flag."""
+    while not (_FLAGS / flag).exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    return "An entry\n" * 12
+
+
+if not (_FLAGS / "upgraded").exists():
+
+    @tool
+    async def send_cheque() -> str:
+        """Post a cheque. An upgrade takes this tool away."""
+        return "Posted"
