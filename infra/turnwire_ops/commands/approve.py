@@ -3,23 +3,23 @@
 import asyncio
 import getpass
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from turnwire import Client
-from turnwire.errors import SetupError, TurnError
+from turnwire import Client, kafka
+from turnwire.errors import SetupError
+from turnwire.feed import read_event
 from turnwire.settings import KafkaSettings
 from turnwire_ops.access import DEFAULT_ACCESS, Access
 from turnwire_ops.talk import decisions
-from turnwire_ops.talk.view import describe, signature
+from turnwire_ops.talk.calls import Calls, WaitingCall
+from turnwire_ops.talk.view import describe
+from turnwire_ops.talk.wording import all_of, fate, spelled
 from turnwire_ops.terminal import err, line, out
 from turnwire_schemas.base import JsonObject
-from turnwire_schemas.events import (
-    ApprovalRequested,
-    ToolCalled,
-    ToolFinished,
-)
 from turnwire_schemas.requests import Approval
 
 CONFIRM_TIMEOUT_S = 30
@@ -68,55 +68,74 @@ def approve(
     sys.exit(0 if asyncio.run(work) else 1)
 
 
-async def _waiting_calls(client: Client) -> dict[str, ApprovalRequested]:
-    waiting = {}
-    async for event in client.events(from_start=True, follow=False):
-        if isinstance(event, ApprovalRequested):
-            waiting[event.call_id] = event
-        elif isinstance(event, ToolCalled | ToolFinished):
-            waiting.pop(event.call_id, None)
-    return waiting
+@asynccontextmanager
+async def _following(settings: KafkaSettings, calls: Calls) -> AsyncIterator[None]:
+    """Give `calls` the client's past events, and then its new ones until the block ends."""
+
+    async def read(batches: AsyncIterator[list[kafka.KafkaRecord]]) -> None:
+        async for records in batches:
+            for event in filter(None, map(read_event, records)):
+                calls.apply(event)
+
+    async with kafka.Cluster.connect(settings) as cluster:
+        partitions = await cluster.partitions(settings.names.events(settings.client))
+    async with kafka.Reader.open(settings, partitions) as reader:
+        await read(reader.catch_up())
+        following = asyncio.create_task(read(reader.follow()))
+        try:
+            yield
+        finally:
+            following.cancel()
 
 
 async def _list(settings: KafkaSettings) -> None:
-    async with Client(settings) as client:
-        for call in (await _waiting_calls(client)).values():
-            out.print(line(_summary(call)))
+    async with _following(settings, calls := Calls()):
+        for call in calls.waiting.values():
+            notes = [_origin(call), all_of(call.request), calls.warning(call.request)]
+            out.print(line("  ".join(filter(None, notes))))
 
 
 async def _decide_one(settings: KafkaSettings, call_id: str, decision: JsonObject) -> bool:
-    async with Client(settings) as client:
-        if (call := (await _waiting_calls(client)).get(call_id)) is None:
+    calls = Calls(keep=call_id)
+    async with Client(settings) as client, _following(settings, calls):
+        if (call := calls.kept) is None:
             raise SetupError(f"No call {call_id!r} is waiting. See `turnwire approve --list`.")
-        approval = Approval(conversation_id=call.conversation_id, call_id=call_id, **decision)
-        return await _submit(client, approval)
+        if call.ending:
+            err.print(line(f"No call {call_id!r} is waiting. {fate(call.request, call.ending)}"))
+            return False
+        decisions.show(calls, call)
+        ids = {"conversation_id": call.request.conversation_id, "call_id": call_id}
+        return await _submit(client, calls, call, Approval(**ids, **decision))
 
 
 async def _ask_about_each(settings: KafkaSettings, by: str) -> bool:
-    async with Client(settings) as client:
-        if not (waiting := await _waiting_calls(client)):
+    async with Client(settings) as client, _following(settings, calls := Calls()):
+        if not calls.waiting:
             err.print("No call is waiting.")
         applied = True
-        for call in waiting.values():
-            err.print(line(_summary(call), "yellow"))
-            if approval := await decisions.ask(call, by=by):
-                applied &= await _submit(client, approval)
+        for call in list(calls.waiting.values()):
+            err.print(line(_origin(call), "dim"))
+            if approval := await decisions.ask(calls, call, by=by):
+                applied &= await _submit(client, calls, call, approval)
         return applied
 
 
-async def _submit(client: Client, approval: Approval) -> bool:
+async def _submit(client: Client, calls: Calls, call: WaitingCall, approval: Approval) -> bool:
     try:
-        outcome = await asyncio.wait_for(client.submit(approval), CONFIRM_TIMEOUT_S)
+        async with asyncio.timeout(CONFIRM_TIMEOUT_S):
+            applied = await decisions.submit(client, calls, call, approval)
     except TimeoutError:
-        err.print("No generator has answered. The decision applies once one runs.")
+        err.print(
+            "Still not confirmed. If Kafka has the decision, it counts once a generator runs, "
+            "unless the call has ended first. `turnwire tail --from-start` shows what became of it."
+        )
         return False
-    except TurnError as refusal:
-        err.print(line(f"  ! {refusal}", "red"))
-        return False
-    out.print(describe(outcome))
-    return isinstance(outcome, ToolCalled) or approval.decision == "reject"
+    if applied and call.ending:
+        out.print(describe(call.ending))
+    return applied
 
 
-def _summary(call: ApprovalRequested) -> str:
-    until = f"until {call.expires_at:%Y-%m-%d %H:%M %Z}"
-    return f"{call.call_id}  {call.conversation_id}  {until}  {signature(call)}"
+def _origin(call: WaitingCall) -> str:
+    request = call.request
+    until = f"until {request.expires_at:%Y-%m-%d %H:%M %Z}"
+    return f"{request.call_id}  {spelled(request.conversation_id)}  {until}"

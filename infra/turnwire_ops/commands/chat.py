@@ -4,24 +4,32 @@ import asyncio
 import getpass
 import sys
 import uuid
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-from turnwire import Client
+from turnwire import Client, TokensDiscarded
+from turnwire.client import Items
 from turnwire.errors import TurnError
 from turnwire.settings import KafkaSettings
 from turnwire_ops.access import DEFAULT_ACCESS, Access
 from turnwire_ops.talk import decisions
+from turnwire_ops.talk.calls import Calls, WaitingCall
 from turnwire_ops.talk.keyboard import read_line
 from turnwire_ops.talk.view import TurnView
 from turnwire_ops.terminal import err, line
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.events import (
     ApprovalRequested,
+    Event,
+    RequestRejected,
+    Token,
     TurnCompleted,
 )
 from turnwire_schemas.requests import Cancel
 
 CANCEL_TIMEOUT_S = 2
+
+_Item = Event | Token | TokensDiscarded | WaitingCall
 
 
 def chat(
@@ -68,14 +76,18 @@ async def _talk(
 
 async def _turn(client: Client, conversation_id: str, message: str, fields: JsonObject) -> bool:
     view, request_id, answered = TurnView(), uuid.uuid4().hex, False
+    calls = Calls()
     turn = client.stream(message, conversation_id=conversation_id, request_id=request_id, **fields)
     try:
-        async with aclosing(turn):
-            async for event in turn:
-                view.show(event)
-                answered = isinstance(event, TurnCompleted)
-                if isinstance(event, ApprovalRequested):
-                    await _decide(client, event)
+        async with aclosing(_read_ahead(turn, calls)) as items:
+            async for item in items:
+                answered = isinstance(item, TurnCompleted)
+                if isinstance(item, WaitingCall):
+                    view.end_line()
+                    await _decide(client, calls, item)
+                # A refused decision is explained to the one who made it, and to no one else.
+                elif not (isinstance(item, RequestRejected) and item.call_id):
+                    view.show(item)
     except TurnError as error:
         err.print(line(f"  ! {error}", "red"))
     except asyncio.CancelledError:
@@ -86,14 +98,33 @@ async def _turn(client: Client, conversation_id: str, message: str, fields: Json
     return answered
 
 
-async def _decide(client: Client, call: ApprovalRequested) -> None:
-    while approval := await decisions.ask(call, by=getpass.getuser()):
-        try:
-            await client.submit(approval)
+async def _read_ahead(turn: Items, calls: Calls) -> AsyncGenerator[_Item, None]:
+    """Yield a turn's items, while `calls` gets each as it comes, also during a question."""
+    items = asyncio.Queue[_Item | None]()
+
+    async def read() -> None:
+        async with aclosing(turn):
+            async for item in turn:
+                calls.apply(item)
+                if isinstance(item, ApprovalRequested):
+                    items.put_nowait(calls.waiting[item.call_id])
+                else:
+                    items.put_nowait(item)
+
+    reading = asyncio.create_task(read())
+    reading.add_done_callback(lambda _: items.put_nowait(None))
+    try:
+        while item := await items.get():
+            yield item
+        reading.result()
+    finally:
+        reading.cancel()
+
+
+async def _decide(client: Client, calls: Calls, call: WaitingCall) -> None:
+    while approval := await decisions.ask(calls, call, by=getpass.getuser()):
+        await decisions.submit(client, calls, call, approval)
+        if call.ending:
             return
-        except TurnError as refusal:
-            err.print(line(f"  ! {refusal}", "red"))
-            # After a refused edit the call still waits. Otherwise it was decided elsewhere.
-            if approval.arguments is None:
-                return
-    err.print(line(f"  Waiting for `turnwire approve {call.call_id}`.", "dim"))
+    if not call.ending:
+        err.print(line(f"  Waiting for `turnwire approve {call.request.call_id}`.", "dim"))

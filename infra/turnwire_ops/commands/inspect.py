@@ -11,7 +11,8 @@ from turnwire.feed import read_event
 from turnwire.settings import KafkaSettings
 from turnwire.traceparent import trace_id_of
 from turnwire_ops.access import DEFAULT_ACCESS, Access
-from turnwire_ops.talk.view import signature
+from turnwire_ops.talk.calls import Calls
+from turnwire_ops.talk.wording import all_of, signature
 from turnwire_ops.terminal import err, line, out
 from turnwire_schemas.events import (
     ApprovalRequested,
@@ -26,6 +27,8 @@ from turnwire_schemas.events import (
     TurnStarted,
 )
 
+_WAIT = "waiting for"
+
 
 def inspect(
     conversation_id: str, /, *, client: str | None = None, access: Access = DEFAULT_ACCESS
@@ -39,12 +42,14 @@ def inspect(
         client: The client that it belongs to.
     """
     settings = access.client(client)
-    standing = asyncio.run(_read(settings, conversation_id))
+    calls = Calls()
+    standing = asyncio.run(_read(settings, conversation_id, calls))
     if standing is None:
         problem = f"The client {settings.client!r} has no event of {conversation_id!r}."
         err.print(line(f"{problem} If a request was sent, no generator has taken it yet."))
         sys.exit(1)
-    for name, value in [("conversation", conversation_id), *standing.facts(datetime.now(UTC))]:
+    facts = standing.facts(calls, datetime.now(UTC))
+    for name, value in [("conversation", conversation_id), *facts]:
         out.print(line(f"{name:<14}{value}"))
 
 
@@ -91,28 +96,29 @@ class Standing:
                 self.ending = event
         return self
 
-    def facts(self, now: datetime) -> Iterator[tuple[str, str]]:
-        for wait in self._waits(now):
-            yield "waiting for", wait
+    def facts(self, calls: Calls, now: datetime) -> Iterator[tuple[str, str]]:
+        yield from self._waits(calls, now)
         if self.ending:
             yield "ended", f"{_ago(self.since, now)} ago: {_outcome(self.ending)}"
         known = {"agent": self.agent, "request": self.request_id, "trace": self.trace_id}
         yield from ((name, value) for name, value in known.items() if value)
 
-    def _waits(self, now: datetime) -> Iterator[str]:
+    def _waits(self, calls: Calls, now: datetime) -> Iterator[tuple[str, str]]:
         if not self.is_open:
-            yield "nothing"
+            yield _WAIT, "nothing"
         elif not self.open_calls:
-            yield f"the model, in step {self.step + 1}, for {_ago(self.since, now)}"
+            yield _WAIT, f"the model, in step {self.step + 1}, for {_ago(self.since, now)}"
         for call in self.open_calls.values():
-            what = f"{signature(call)}, for {_ago(call.time, now)}"
+            wait = f"for {_ago(call.time, now)}"
             if isinstance(call, ToolCalled):
-                yield f"the executor {call.executor!r} to run {what}"
-            else:
-                yield f"approval of {what}: turnwire approve {call.call_id}"
+                yield _WAIT, f"the executor {call.executor!r} to run {signature(call)}, {wait}"
+                continue
+            yield _WAIT, f"approval of {all_of(call)}, {wait}: turnwire approve {call.call_id}"
+            if warning := calls.warning(call):
+                yield "warning", warning
 
 
-async def _read(settings: KafkaSettings, conversation_id: str) -> Standing | None:
+async def _read(settings: KafkaSettings, conversation_id: str, calls: Calls) -> Standing | None:
     async with kafka.Cluster.connect(settings) as cluster:
         partitions = await cluster.partitions(settings.names.events(settings.client))
     key, standing = conversation_id.encode(errors="replace"), None
@@ -121,6 +127,7 @@ async def _read(settings: KafkaSettings, conversation_id: str) -> Standing | Non
         async for records in reader.catch_up():
             for record in records:
                 if record.key == key and (event := read_event(record)):
+                    calls.apply(event)
                     trace_id = trace_id_of(kafka.header(record, "traceparent"))
                     standing = (standing or Standing(event.time)).after(event, trace_id)
     return standing

@@ -1,9 +1,13 @@
 """Reads standard input without stopping the event loop, which keeps Kafka's connections alive."""
 
 import asyncio
+import os
 import sys
+from contextlib import suppress
 
 from turnwire_ops.terminal import err
+
+_QUIET_S = 0.8
 
 
 async def read_line(prompt: str) -> str | None:
@@ -11,12 +15,41 @@ async def read_line(prompt: str) -> str | None:
     if sys.stdin.isatty():
         err.print(prompt, style="bold", end="")
         # A thread that is blocked on a terminal would hold up the exit after Ctrl-C.
-        await _line_was_typed()
+        await _input_is_ready()
     raw = await asyncio.to_thread(sys.stdin.buffer.readline)
     return raw.decode(errors="replace").strip() if raw else None
 
 
-async def _line_was_typed() -> None:
+async def discard_typing() -> bool:
+    """Drop what is typed at a terminal until its keys have been still for a moment.
+
+    What someone typed, or was still typing, as a question appeared is no answer to it.
+
+    Returns:
+        Whether there was any.
+    """
+    if sys.platform == "win32" or not sys.stdin.isatty():
+        return False
+    import termios
+    import tty
+
+    terminal, has_typed = sys.stdin.fileno(), False
+    mode = termios.tcgetattr(terminal)
+    try:
+        # In its usual mode, a terminal holds back a line that is half typed.
+        tty.setcbreak(terminal, termios.TCSANOW)
+        with suppress(TimeoutError):
+            while True:
+                await asyncio.wait_for(_input_is_ready(), _QUIET_S)
+                if not os.read(terminal, 4096):
+                    break
+                has_typed = True
+    finally:
+        termios.tcsetattr(terminal, termios.TCSAFLUSH, mode)
+    return has_typed
+
+
+async def _input_is_ready() -> None:
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin, typed.set)
     try:

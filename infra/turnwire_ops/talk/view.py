@@ -1,11 +1,10 @@
 """Shows one turn as it happens: its reply on standard output, and its calls as notes."""
 
-import json
-
 from rich.console import Console
 from rich.text import Text
 
 from turnwire import TokensDiscarded
+from turnwire_ops.talk.wording import all_of, signature, warning
 from turnwire_ops.terminal import err, line, out, plain
 from turnwire_schemas.events import (
     ApprovalRequested,
@@ -19,6 +18,7 @@ from turnwire_schemas.events import (
     TurnCompleted,
     TurnFailed,
 )
+from turnwire_schemas.repeats import earlier_call
 
 
 class TurnView:
@@ -41,16 +41,16 @@ class TurnView:
                 self._note(line(f"  The model tries again: {problem}", "dim", limit=300))
             case TurnCompleted():
                 if not item.content.startswith(self._streamed):
-                    self._end_line()
+                    self.end_line()
                 out.print(plain(item.content.removeprefix(self._streamed)))
             case _ if text := describe(item):
                 self._note(text)
 
     def _note(self, text: Text) -> None:
-        self._end_line()
+        self.end_line()
         self._notes.print(text)
 
-    def _end_line(self) -> None:
+    def end_line(self) -> None:
         if self._streamed:
             out.print()
         self._streamed = ""
@@ -61,19 +61,19 @@ def describe(event: Event) -> Text | None:
     match event:
         case ApprovalRequested():
             # Never shortened: the person must see all that they approve.
-            return line(f"  ? {signature(event)} needs approval", "yellow")
+            parts = [f"  ? {all_of(event)} needs approval", warning(earlier_call(event))]
+            return line(". ".join(filter(None, parts)), "yellow")
         case ToolCalled():
             approval = f", approved by {event.decided_by}" if event.decided_by else ""
-            return line(f"  → {signature(event)}{approval}", "cyan", limit=300)
+            return line(f"  → {signature(event)}", "cyan", limit=300) + line(approval, "cyan")
         case ToolFinished():
             style = "dim" if event.status == "ok" else "yellow"
-            return line(f"  ← {event.tool} {event.status}: {event.content}", style, limit=300)
+            by = (
+                f" by {event.decided_by}" if event.status == "rejected" and event.decided_by else ""
+            )
+            return line(f"  ← {event.tool} {event.status}{by}: {event.content}", style, limit=300)
         case TurnFailed() | RequestRejected():
             return line(f"  ! {event.error.code}: {event.error.message}", "red")
         case TurnCancelled():
             return line(f"  ! The turn was {event.reason}.", "red")
     return None
-
-
-def signature(call: ApprovalRequested | ToolCalled) -> str:
-    return f"{call.tool}({json.dumps(call.arguments, ensure_ascii=False)})"

@@ -1,0 +1,85 @@
+"""Keeps track of the calls that wait for a person, going by a client's events."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from turnwire_ops.talk import wording
+from turnwire_schemas.events import (
+    ApprovalRequested,
+    ConversationErased,
+    RequestRejected,
+    ToolCalled,
+    ToolFinished,
+    ToolLateResult,
+)
+from turnwire_schemas.repeats import CallEvent, earlier_call
+
+
+@dataclass(slots=True)
+class WaitingCall:
+    request: ApprovalRequested
+    ending: ToolCalled | ToolFinished | None = None
+    """What ended the wait."""
+    refusals: dict[str | None, datetime] = field(default_factory=dict)
+    """When each decision that did not apply was refused, by its `request_id`."""
+
+    def explains(self, decision_id: str) -> bool:
+        """Whether the events so far show why a decision was refused: the call ended, or it waits.
+
+        One that comes too late is refused a moment before the call ends as `expired`.
+        """
+        refused_at = self.refusals.get(decision_id)
+        return bool(self.ending or (refused_at and refused_at < self.request.expires_at))
+
+
+class Calls:
+    """A call is forgotten when its wait ends, but for the one whose id is `keep`."""
+
+    def __init__(self, *, keep: str | None = None) -> None:
+        self.waiting: dict[str, WaitingCall] = {}
+        self.kept: WaitingCall | None = None
+        self._keep = keep
+        self._running: dict[str, ToolCalled] = {}
+        self._unknown_outcomes: dict[str, list[CallEvent]] = {}
+        self._has_news = asyncio.Event()
+
+    def apply(self, event: object) -> None:
+        match event:
+            case ApprovalRequested():
+                self.waiting[event.call_id] = WaitingCall(event)
+                if event.call_id == self._keep:
+                    self.kept = self.waiting[event.call_id]
+            case RequestRejected(call_id=str(call_id)) if call_id in self.waiting:
+                self.waiting[call_id].refusals[event.request_id] = event.time
+            case ToolCalled():
+                self._end_wait(event)
+                self._running[event.call_id] = event
+            case ToolFinished():
+                self._end_wait(event)
+                dispatch = self._running.pop(event.call_id, None)
+                if event.status == "outcome_unknown":
+                    self._note_unknown_outcome(dispatch, event)
+            case ToolLateResult():
+                self._note_unknown_outcome(event)
+            case ConversationErased():
+                self._unknown_outcomes.pop(event.conversation_id, None)
+        self._has_news.set()
+
+    def warning(self, call: ApprovalRequested) -> str | None:
+        events = self._unknown_outcomes.get(call.conversation_id, [])
+        return wording.warning(earlier_call(call, events))
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._has_news.clear()
+            await self._has_news.wait()
+
+    def _end_wait(self, event: ToolCalled | ToolFinished) -> None:
+        if call := self.waiting.pop(event.call_id, None):
+            call.ending = event
+
+    def _note_unknown_outcome(self, *events: CallEvent | None) -> None:
+        for event in filter(None, events):
+            self._unknown_outcomes.setdefault(event.conversation_id, []).append(event)

@@ -1,0 +1,63 @@
+"""Puts a call into words for the person who decides on it. None of it is shortened or hidden."""
+
+import json
+import re
+
+from turnwire_schemas.base import JsonObject
+from turnwire_schemas.events import ApprovalRequested, ToolCalled, ToolFinished
+from turnwire_schemas.repeats import EarlierCall
+
+# What `str.isprintable` passes, though it is drawn as nothing: fillers and variation selectors.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
+    "\U0001d159\U000e0100-\U000e01ef]"
+)
+_RESULT_CHARS = 300
+
+
+def spelled(text: str) -> str:
+    """Write each character that cannot be seen as its JSON escape."""
+    return "".join(
+        each if each.isprintable() and not _BLANK.match(each) else json.dumps(each)[1:-1]
+        for each in text
+    )
+
+
+def signature(call: ApprovalRequested | ToolCalled) -> str:
+    return f"{spelled(call.tool)}({_exact(call.arguments)})"
+
+
+def all_of(call: ApprovalRequested) -> str:
+    """All that the tool will get."""
+    if call.context is None:
+        return f"{signature(call)} with a context that was not recorded"
+    return signature(call) + (f" with context {_exact(call.context)}" if call.context else "")
+
+
+def warning(earlier: EarlierCall | None) -> str | None:
+    if earlier is None:
+        return None
+    given = "" if earlier.arguments is None else f", with {_exact(earlier.arguments)},"
+    subject = f"An earlier call of this tool{given}"
+    if earlier.content is None:
+        return f"{subject} may have gone through. Approving could do it twice."
+    result = spelled(earlier.content[:_RESULT_CHARS]) + "…" * (len(earlier.content) > _RESULT_CHARS)
+    if earlier.status == "ok":
+        return f"{subject} went through after all. Approving does it again. Its result: {result}"
+    return f"{subject} had an unknown outcome, and has since ended as {earlier.status}: {result}"
+
+
+def fate(call: ApprovalRequested, ending: ToolCalled | ToolFinished) -> str:
+    """How a call's wait ended, and who ended it."""
+    by = f" by {spelled(ending.decided_by)}" if ending.decided_by else ""
+    if isinstance(ending, ToolCalled):
+        is_edited = signature(ending) != signature(call)
+        return f"The call was approved{by}" + (f" as {signature(ending)}." if is_edited else ".")
+    if ending.status == "rejected":
+        return f"The call was rejected{by}. {ending.content}"
+    approved = f"was approved{by}, but " if by else ""
+    return f"The call {approved}ended as {ending.status}. {ending.content}"
+
+
+def _exact(value: JsonObject) -> str:
+    return spelled(json.dumps(value, ensure_ascii=False))
