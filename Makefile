@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint schemas chaos bench bench-limits bench-wide lock
+.PHONY: install demo test lint schemas chaos bench bench-limits bench-schemas bench-wide lock
 
 install: .venv/installed
 
@@ -37,6 +37,9 @@ bench: install
 
 bench-limits: install
 	$(BIN)/python -m bench.limits
+
+bench-schemas: install
+	$(BIN)/python -m bench.schemas
 
 bench-wide: install
 	$(BIN)/python -m bench.wide

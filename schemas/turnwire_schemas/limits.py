@@ -16,6 +16,10 @@ MAX_DEPTH = 64
 MAX_RECORD_BYTES = 16 * MIB
 """What the topics accept: enough for any of the above after JSON escaping."""
 
+MAX_SCHEMA_BYTES = 256 * 1024
+MAX_SCHEMA_VALUES = 20_000
+MAX_SUBSCHEMAS = 2000
+
 REQUEST_ID_LIFETIME_S = 7 * 24 * 3600
 
 
@@ -33,7 +37,7 @@ def json_problem(value: Any, depth: int = 0) -> str | None:
         if depth == MAX_DEPTH:
             return f"it is nested more than {MAX_DEPTH} levels deep"
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
-            is_plain = type(item) is str and item.isascii()
+            is_plain = item.isascii() if type(item) is str else type(item) is int
             if not is_plain and (problem := json_problem(item, depth + 1)):
                 return problem
     return None

@@ -1,51 +1,140 @@
-"""JSON Schema validation that never fetches anything."""
+"""JSON Schema validation that fetches nothing, and is bounded in time and memory."""
 
-from itertools import islice
-from typing import Annotated, Any, NoReturn
+import json
+import re
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import Annotated, Any
 
 import jsonschema_rs
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ValidationInfo
+from pydantic_core import to_json
 
 from turnwire_schemas.base import JsonObject
-from turnwire_schemas.limits import json_problem
+from turnwire_schemas.checking.budget import Budget, TooCostlyError
+from turnwire_schemas.checking.check import Check, describe_all
+from turnwire_schemas.checking.graph import Graph
+from turnwire_schemas.checking.values import count_values
+from turnwire_schemas.limits import MAX_SCHEMA_BYTES, MAX_SCHEMA_VALUES, json_problem
+
+STORED = {"is_stored": True}
+"""The pydantic context for reading a catalog: a refused schema then fails only its own tool."""
+
+_COMPILE_STEPS = 30_000
+_LEAST_CHECK_STEPS, _CHECK_STEPS_PER_BYTE, _MOST_CHECK_STEPS = 15_000, 4, 300_000
+_MAX_CACHED_BYTES = 4096
+_MAX_LONG_DIGITS = 4000
+_LONG_INTEGER = re.compile(rb"[:,\[]-?(\d{18,}+)")
+_EXTREME_NUMBER = re.compile(rb"[:,\[]-?(?:\d{17}|[\d.]++e)")
 
 
 class Validator:
     """A compiled JSON Schema.
 
+    Args:
+        schema: In any draft from 4 to 2020-12, which is the default.
+        is_stored: The schema was accepted earlier. If it is refused now, no value fits it.
+
     Raises:
-        ValueError: The schema is invalid or has a remote `$ref`.
+        ValueError: The schema is invalid, has a remote `$ref` or is too costly to compile.
     """
 
-    def __init__(self, schema: JsonObject) -> None:
+    def __init__(self, schema: JsonObject, *, is_stored: bool = False) -> None:
+        self._compiled: _Compiled | None = None
+        self.refusal: str | None = None
+        """Why a stored schema cannot be used."""
         try:
-            self._compiled = jsonschema_rs.validator_for(schema, retriever=_refuse)
-        except (jsonschema_rs.ValidationError, jsonschema_rs.ReferencingError) as error:
-            raise ValueError(f"not a valid JSON Schema: {error.message[:300]}") from None
+            encoded = _encode(schema)
+            is_light = len(encoded) <= _MAX_CACHED_BYTES and b'"pattern' not in encoded
+            self._compiled = _cached(encoded) if is_light else _Compiled(encoded)
+        except ValueError as error:
+            self.refusal = _refusal(error)
+            if not is_stored:
+                raise ValueError(self.refusal) from None
 
     def problem(self, value: Any) -> str | None:
-        """Say what is wrong with `value` in words that a model can act on, if anything is."""
-        if self._compiled.is_valid(value):
+        """Say what is wrong with `value` in words that a model can act on, if anything is.
+
+        A value that is too costly to check has a problem too, so it is never taken for valid.
+        """
+        if self._compiled is None:
+            return f"nothing can be checked against this schema, as it is {self.refusal}"
+        return self._compiled.problem(value)
+
+
+class _Compiled:
+    def __init__(self, encoded: bytes) -> None:
+        self._schema = _decode(encoded)
+        budget = Budget(_COMPILE_STEPS, "its keywords, $refs and patterns take too long to compile")
+        self._graph = Graph(self._schema, budget)
+
+    @cached_property
+    def _native_steps(self) -> float:
+        return self._graph.native_steps()
+
+    @cached_property
+    def _native(self) -> jsonschema_rs.Validator | None:
+        # It may object to a part that is never used, such as a remote `$ref` among the `$defs`.
+        with suppress(ValueError, jsonschema_rs.ReferencingError):
+            return jsonschema_rs.validator_for(self._schema, offline=True)
+        return None
+
+    def problem(self, value: Any) -> str | None:
+        try:
+            encoded = to_json([value])
+        except ValueError:
+            return json_problem(value) or "it is not JSON"
+        steps = min(_LEAST_CHECK_STEPS + _CHECK_STEPS_PER_BYTE * len(encoded), _MOST_CHECK_STEPS)
+        is_cheap = self._native_steps * (count_values(encoded) + len(encoded) / 100) <= steps
+        native = self._native if is_cheap and not _EXTREME_NUMBER.search(encoded) else None
+        if native and native.is_valid(value):
             return None
-        return "; ".join(map(_describe, islice(self._compiled.iter_errors(value), 5)))
+        check = Check(Budget(steps, "that takes too many steps"))
+        try:
+            return describe_all(check.faults(self._graph.root, value)) or None
+        except (TooCostlyError, RecursionError) as error:
+            if native:
+                return "something in it is wrong, and it is too large to say what"
+            cause = error if isinstance(error, TooCostlyError) else "it is nested too deeply"
+            return f"it cannot be checked, because {cause}. Make it shorter or simpler"
 
 
-def _compiles(schema: JsonObject) -> JsonObject:
+_cached = lru_cache(maxsize=16)(_Compiled)
+"""Most clients send the same small schema again and again."""
+
+
+def _encode(schema: JsonObject) -> bytes:
+    try:
+        return to_json(schema)
+    except ValueError as error:
+        raise ValueError(json_problem(schema) or str(error)) from None
+
+
+def _decode(encoded: bytes) -> JsonObject:
+    """A private copy of a schema, in which no two parts are the same object."""
+    if len(encoded) > MAX_SCHEMA_BYTES:
+        raise TooCostlyError(f"it has {len(encoded)} bytes, and the limit is {MAX_SCHEMA_BYTES}")
+    if count_values(encoded) > MAX_SCHEMA_VALUES:
+        raise TooCostlyError(f"it has more than {MAX_SCHEMA_VALUES} commas and brackets")
+    if sum(map(len, _LONG_INTEGER.findall(encoded))) > _MAX_LONG_DIGITS:
+        raise TooCostlyError(f"its very long integers have over {_MAX_LONG_DIGITS} digits in all")
+    schema: JsonObject = json.loads(encoded)
     if problem := json_problem(schema):
         raise ValueError(problem)
-    Validator(schema)
     return schema
 
 
-JsonSchema = Annotated[JsonObject, AfterValidator(_compiles)]
+def _refusal(error: ValueError) -> str:
+    what = "too costly a" if isinstance(error, TooCostlyError) else "not a valid"
+    return f"{what} JSON Schema: {error}"
 
 
-def _describe(error: jsonschema_rs.ValidationError) -> str:
-    path, message = ".".join(map(str, error.instance_path)), error.message
-    if len(message) > 400:  # It starts with the value and ends with the rule.
-        message = f"{message[:100]} … {message[-300:]}"
-    return f"{path}: {message}" if path else message
+def _usable(schema: JsonObject, info: ValidationInfo) -> JsonObject:
+    if info.context is not STORED:
+        Validator(schema)
+    elif problem := json_problem(schema):
+        raise ValueError(problem)
+    return schema
 
 
-def _refuse(uri: str) -> NoReturn:
-    raise ValueError(f"remote $ref is not allowed: {uri}")
+JsonSchema = Annotated[JsonObject, AfterValidator(_usable)]

@@ -30,6 +30,7 @@ from turnwire_generator.rollout import Rollout
 from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Catalog
 from turnwire_schemas.config import Config
+from turnwire_schemas.validation import STORED
 
 log = structlog.get_logger()
 
@@ -72,7 +73,7 @@ class Generator:
             executor = record.topic.rpartition(".")[2]
             try:
                 self._shared.catalogs.add(
-                    executor, Catalog.model_validate_json(record.value or b"")
+                    executor, Catalog.model_validate_json(record.value or b"", context=STORED)
                 )
             except ValidationError as error:
                 log.error("Ignoring a catalog", executor=executor, cause=explain(error))

@@ -32,7 +32,7 @@ def test_only_the_first_result_counts_and_only_from_the_executor_that_was_asked(
     ("made", "told"),
     [
         (call("hours", branch="north"), '"north" is not one of "central" or "west"'),
-        (call("hours", floor=2), "'floor' was unexpected"),
+        (call("hours", floor=2), "floor: this property is not allowed"),
         (call("hour"), "Unknown tool 'hour'. Did you mean 'hours'?"),
         (RENEW, "Unknown tool 'renew'"),
         (call("search_tools", query="x"), "Unknown tool 'search_tools'"),

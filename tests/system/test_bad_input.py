@@ -103,8 +103,8 @@ async def test_requests_near_the_limit_are_served_side_by_side(client):
     assert [reply.content for reply in replies] == [f"You said: {c[:200]}" for c in contents]
 
 
-async def test_a_catalog_with_a_broken_schema_is_ignored(shared, client):
-    catalog = {"tools": [{"name": "echo", "parameters": {"properties": 5}}]}
+async def test_a_catalog_with_a_broken_name_is_ignored(shared, client):
+    catalog = {"tools": [{"name": "no spaces", "parameters": {}}]}
     async with shared.producer("executor.absent") as producer:
         await producer.send_and_wait(
             shared.names.catalog("absent"), json.dumps(catalog).encode(), b"k"

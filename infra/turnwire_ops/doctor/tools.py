@@ -16,6 +16,7 @@ from turnwire_ops.records import read_topic
 from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Catalog
 from turnwire_schemas.config import Config
+from turnwire_schemas.validation import STORED, Validator
 
 _LOAD_TIMEOUT_S = 60
 
@@ -36,7 +37,7 @@ async def check_tools(logins: list[Login], config: Config, folder: Path) -> Asyn
             yield Finding("failed", subject, detail)
             continue
         try:
-            catalog = Catalog.model_validate_json(records[-1].value or b"")
+            catalog = Catalog.model_validate_json(records[-1].value or b"", context=STORED)
         except ValidationError as error:
             yield Finding("failed", subject, f"Its catalog is unreadable: {explain(error)}")
             continue
@@ -46,6 +47,9 @@ async def check_tools(logins: list[Login], config: Config, folder: Path) -> Asyn
             yield Finding("failed", subject, problem)
         else:
             yield Finding("ok", subject, f"announced {some(names) or 'no tools'}")
+        for tool in catalog.tools:
+            if refusal := Validator(tool.parameters, is_stored=True).refusal:
+                yield Finding("failed", subject, f"{tool.name} cannot be called: {refusal}")
 
     for agent in config.agents:
         if not catalogs.silent(agent):

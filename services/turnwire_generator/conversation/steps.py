@@ -98,7 +98,9 @@ def _judge(turn: Turn, answer: Answer) -> tuple[Any, str | None]:
         output = read_value(fenced[1] if fenced else answer.content)
     except ValueError as error:
         return None, f"The reply is unreadable: {error}."
-    problem = json_problem(output) or Validator(turn.response_schema).problem(output)
+    problem = json_problem(output) or Validator(turn.response_schema, is_stored=True).problem(
+        output
+    )
     return output, problem and f"The reply does not fit the JSON Schema: {problem}."
 
 

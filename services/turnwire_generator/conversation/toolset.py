@@ -41,7 +41,7 @@ class GrantedTool:
 
     @cached_property
     def _validator(self) -> Validator:
-        return Validator(self.spec.parameters)
+        return Validator(self.spec.parameters, is_stored=True)
 
     def problem(self, arguments: JsonObject, context: JsonObject) -> str | None:
         """Say why the call must not run, if it must not. The context's values stay hidden."""
@@ -190,7 +190,8 @@ def _pins_by_tool(agent: AgentConfig, declared: dict[str, ToolSpec]) -> dict[str
     arguments = {
         f"{path}.{argument}": (path, argument)
         for path, spec in declared.items()
-        for argument in spec.parameters.get("properties", {})
+        if isinstance(properties := spec.parameters.get("properties"), dict)
+        for argument in properties
     }
     for pin, field in agent.pin.items():
         if pin not in arguments:

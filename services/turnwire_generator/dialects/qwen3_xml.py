@@ -9,7 +9,7 @@ from turnwire_generator.dialects.dialect import Dialect, assistant_turn, flat_to
 from turnwire_generator.dialects.literals import Cursor, CutOffError, ParseError, put_once
 from turnwire_generator.dialects.markers import defuse, prompt_json
 from turnwire_generator.dialects.signatures import (
-    allowed_types,
+    AllowedTypes,
     find_tool,
     json_type,
     parameters_of,
@@ -65,6 +65,7 @@ def _write_call(call: ToolCall) -> str:
 
 def _read_parameters(cursor: Cursor, tool: ToolOffer | None) -> JsonObject:
     declared = parameters_of(tool)
+    types = AllowedTypes(tool.parameters if tool else {})
     arguments: JsonObject = {}
     while not cursor.take("</function>"):
         key = (cursor.match(_PARAMETER) or cursor.fail("<parameter=name> or </function>"))[1]
@@ -75,8 +76,8 @@ def _read_parameters(cursor: Cursor, tool: ToolOffer | None) -> JsonObject:
         if "\n<parameter=" in value:
             raise ParseError(f"The parameter {key[:100]!r} is not closed with </parameter>.")
         value = value.removeprefix("\n").removesuffix("\n")
-        if tool and key in declared:
-            value = _typed(value, allowed_types(declared[key], tool.parameters))
+        if key in declared:
+            value = _typed(value, types.of(declared[key]))
         put_once(arguments, key, value)
     return arguments
 

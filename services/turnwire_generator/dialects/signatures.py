@@ -5,16 +5,9 @@ from typing import Any
 
 from turnwire_generator.prompt import ToolOffer
 from turnwire_schemas.base import JsonObject
+from turnwire_schemas.checking.values import TYPE_NAMES
 
-_JSON_TYPES = {
-    str: "string",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    list: "array",
-    dict: "object",
-    type(None): "null",
-}
+_MAX_NESTING = 32
 
 
 def find_tool(name: str, tools: Sequence[ToolOffer]) -> ToolOffer | None:
@@ -41,16 +34,25 @@ def parameters_of(tool: ToolOffer | None) -> JsonObject:
 
 
 def json_type(value: Any) -> str:
-    return _JSON_TYPES[type(value)]
+    return TYPE_NAMES[type(value)]
 
 
-def allowed_types(schema: Any, root: JsonObject) -> set[str]:
-    """The JSON types that `schema` names, through unions, enums and local references."""
-    types: set[str] = set()
-    pending, followed = [schema], set()
-    while pending:
-        if not isinstance(part := pending.pop(), dict):
-            continue
+class AllowedTypes:
+    """The JSON types that parts of one schema name, through unions, enums and local references.
+
+    Each part is read once, however many parameters share it.
+    """
+
+    def __init__(self, root: JsonObject) -> None:
+        self._root = root
+        self._known: dict[int, set[str]] = {}
+
+    def of(self, part: Any, depth: int = 0) -> set[str]:
+        if not isinstance(part, dict) or depth == _MAX_NESTING:
+            return set()
+        if id(part) in self._known:
+            return self._known[id(part)]
+        types = self._known[id(part)] = set()
         named = part.get("type")
         types.update([named] if isinstance(named, str) else map(str, _listed(named)))
         types.update(map(json_type, _listed(part.get("enum"))))
@@ -58,12 +60,14 @@ def allowed_types(schema: Any, root: JsonObject) -> set[str]:
             types.add(json_type(part["const"]))
         if types and part.get("default", "") is None:
             types.add("null")  # Schemas written by hand often mark an optional value only so.
+        if "number" in types:
+            types.add("integer")
         for keyword in ("anyOf", "oneOf", "allOf"):
-            pending += _listed(part.get(keyword))
-        if isinstance(reference := part.get("$ref"), str) and reference not in followed:
-            followed.add(reference)
-            pending.append(_resolve(reference, root))
-    return types | {"integer"} if "number" in types else types
+            for member in _listed(part.get(keyword)):
+                types |= self.of(member, depth + 1)
+        if isinstance(reference := part.get("$ref"), str):
+            types |= self.of(_resolve(reference, self._root), depth + 1)
+        return types
 
 
 def _listed(value: Any) -> list[Any]:
