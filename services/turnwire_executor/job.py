@@ -10,9 +10,8 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 import structlog
 
@@ -28,6 +27,7 @@ log = structlog.get_logger()
 
 _OVERTIME_S = 300
 """How long a call that cannot be interrupted safely may run on after its timeout."""
+_BY_STRICTNESS: tuple[Effect, ...] = ("read_only", "idempotent", "side_effect")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +59,11 @@ class Job:
     _holds_slot: bool = False
     _interruptible: asyncio.Task[Result] | None = None
 
-    @cached_property
-    def effect(self) -> Effect:
-        """The stricter of what the generator knew and what the tool declares."""
-        declared = self._runner.spec.effect if self._runner else self.call.effect
-        return max(self.call.effect, declared, key=("read_only", "idempotent", "side_effect").index)
+    def __post_init__(self) -> None:
+        self._runner = self.replica.runners.get(self.call.tool)
+        self.effect = self.call.effect
+        if self._runner and self._runner.spec.effect != self.effect:
+            self.effect = max(self.effect, self._runner.spec.effect, key=_BY_STRICTNESS.index)
 
     def withdraw(self) -> None:
         self._is_withdrawn = True
@@ -75,7 +75,7 @@ class Job:
         try:
             if self.effect == "read_only" and not self.is_inherited:
                 await self._take_slot()
-                async with self.replica.quarantine.plain(has_effects=False):
+                with await self.replica.quarantine.plain(has_effects=False):
                     self.has_begun = True
                     await self._run()
                 return True
@@ -92,10 +92,6 @@ class Job:
             return True
         finally:
             self._free_slot()
-
-    @cached_property
-    def _runner(self) -> Runner | None:
-        return self.replica.runners.get(self.call.tool)
 
     @property
     def _seconds_left(self) -> float:
@@ -147,7 +143,7 @@ class Job:
                 let_next_start()
                 return await self._run_claimed(claim)
         has_effects = self.effect == "side_effect"
-        async with quarantine.plain(has_effects=has_effects, patience_s=self._seconds_left / 2):
+        with await quarantine.plain(has_effects=has_effects, patience_s=self._seconds_left / 2):
             return await self._run_claimed(await self._claim(number, "plain"))
 
     async def _claim(self, number: int, kind: ClaimKind) -> Claim | None:
@@ -235,8 +231,11 @@ class Job:
         if self._runner is None:
             return
         slots = self._runner.slots
+        if not slots.locked():
+            self._holds_slot = await slots.acquire()
+            return
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._seconds_left) if slots.locked() else nullcontext():
+            async with asyncio.timeout(self._seconds_left):
                 self._holds_slot = await slots.acquire()
 
     def _free_slot(self) -> None:

@@ -67,11 +67,13 @@ class Publisher:
     ) -> bool:
         """Send a record. A broker refuses a whole batch, so its records are tried again singly."""
         send = partial(self._send, topic, partition, key, record, traceparent)
-        async with self._retrying[topic, partition]:
-            pass  # Stay out of the batch of one that is being tried again.
+        retrying = self._retrying[topic, partition]
+        if retrying.locked():
+            async with retrying:
+                pass  # Stay out of the batch of one that is being tried again.
         if await send():
             return True
-        async with self._retrying[topic, partition]:
+        async with retrying:
             if await send() or await send():  # The first may join what was already queued.
                 return True
         log.error("Raise the topic's max.message.bytes", topic=topic)

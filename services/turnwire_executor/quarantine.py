@@ -5,9 +5,11 @@ seconds at most, and after each call that runs alone, all that waited for it get
 """
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 
 from turnwire_executor.suspects import Suspect, line_up
 
@@ -21,10 +23,24 @@ _STEPS = 100
 _POLL_S = 0.1
 
 
+@dataclass(slots=True, eq=False)
+class _Run:
+    """Lists a call as running. Every call passes here, and `contextmanager` costs far more."""
+
+    running: dict["_Run", float]
+    has_effects: bool = False
+
+    def __enter__(self) -> None:
+        self.running[self] = time.monotonic()
+
+    def __exit__(self, *_: object) -> None:
+        del self.running[self]
+
+
 class Quarantine:
     def __init__(self) -> None:
-        self._running: dict[object, tuple[float, bool]] = {}
-        """When each call began, and whether it has side effects."""
+        self._running: dict[_Run, float] = {}
+        """When each began."""
         self._no_one_alone = _set_event()
         self._alone = asyncio.Lock()
         self._suspects = 0
@@ -48,14 +64,13 @@ class Quarantine:
             if not self._suspects:
                 self._no_suspects.set()
 
-    @asynccontextmanager
-    async def plain(self, *, has_effects: bool, patience_s: float = 0) -> AsyncIterator[None]:
+    async def plain(self, *, has_effects: bool, patience_s: float = 0) -> _Run:
+        """Return once a call that is no suspect may start. Run it inside what this returns."""
         if has_effects and self._suspects:
             left_s = self._suspected_at + _HOLD_EFFECTS_S - time.monotonic()
             await _wait(self._no_suspects, min(left_s, patience_s))
         await self._no_one_alone.wait()
-        with self._run(has_effects=has_effects):
-            yield
+        return _Run(self._running, has_effects)
 
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[Callable[[], None]]:
@@ -70,7 +85,7 @@ class Quarantine:
                 await self._no_one_alone.wait()
         finally:
             self._in_line -= 1
-        with self._run(), ExitStack() as starting:
+        with _Run(self._running), ExitStack() as starting:
             self._starting += 1
             starting.callback(self._note_start)
             yield starting.close
@@ -102,26 +117,16 @@ class Quarantine:
                 self._no_one_alone.clear()
                 isolated.callback(self._no_one_alone.set)
                 await _until(lambda: self._youngest_s() >= max(window_s, _DRAIN_S) or not is_open())
-            running.enter_context(self._run())
+            running.enter_context(_Run(self._running))
             yield isolated.close if is_open() else None
 
-    @contextmanager
-    def _run(self, *, has_effects: bool = False) -> Iterator[None]:
-        key = object()
-        self._running[key] = time.monotonic(), has_effects
-        try:
-            yield
-        finally:
-            del self._running[key]
-
     def _youngest_s(self) -> float:
-        began_at, _ = next(reversed(self._running.values()), (-float("inf"), False))
-        return time.monotonic() - began_at
+        return time.monotonic() - next(reversed(self._running.values()), -math.inf)
 
     def _effects_are_safe(self) -> bool:
         if not self._suspects or time.monotonic() > self._suspected_at + _DRAIN_S:
             return True
-        return not any(has_effects for _, has_effects in self._running.values())
+        return not any(run.has_effects for run in self._running)
 
     def _note_start(self) -> None:
         self._starting -= 1
