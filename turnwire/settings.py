@@ -29,7 +29,7 @@ def read_env_file(path: Path) -> dict[str, str]:
 class Environment(BaseModel):
     """Settings that come from variables named `TURNWIRE_<FIELD>`."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     @classmethod
     def read(cls, env_file: Path | str | None = None) -> Self:

@@ -1,7 +1,7 @@
-"""Looks for signs that this replica's agents are about to be replaced by others.
+"""Looks for signs that this replica's agents, clients or executors are being replaced by others.
 
-There are two: its configuration file has other agents by now, or another generator has. Each
-generator joins the group under a client id that stands for its agents.
+There are two: its configuration file has others by now, or another generator has. Each generator
+joins the group under a client id that stands for its own.
 """
 
 import asyncio
@@ -26,7 +26,8 @@ def group_of(config: Config) -> str:
 
 def client_id_of(config: Config) -> str:
     agents = sorted((client, sorted(config.agents_of(client))) for client in config.clients)
-    return f"turnwire-{hashlib.blake2b(repr(agents).encode(), digest_size=8).hexdigest()}"
+    names = repr((agents, sorted(config.executors))).encode()
+    return f"turnwire-{hashlib.blake2b(names, digest_size=8).hexdigest()}"
 
 
 class Rollout:

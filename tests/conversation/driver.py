@@ -125,7 +125,9 @@ class Driver:
         return self.prompts[-1]
 
     def answer(self, *calls, content="", **fields):
-        self.prompt()
+        assert self.wants_model
+        if ended := self.feed(SlotGranted()):
+            return ended
         turn, self.wants_model = self.state.turn, False
         answer = Answer(content, calls, tokens=Tokens(10, 5), **fields)
         attempt = f"a{next(self._ids)}"

@@ -213,6 +213,21 @@ def test_a_queued_message_that_is_no_longer_valid_fails_alone():
 
 def test_an_interrupt_takes_no_place_in_the_queue_that_it_has_just_emptied():
     driver = Driver()
+    driver.is_rolling_out = True
     driver.say(agent="b")
     driver.say(agent="b", when_busy="interrupt")
     assert [queued.number for queued in driver.state.queue] == [1]
+
+
+def test_a_mistyped_agent_interrupts_nothing():
+    driver = Driver()
+    driver.say()
+    assert brief(driver.say(agent="b", when_busy="interrupt")) == ["turn.failed unknown_agent"]
+
+
+def test_a_retry_just_after_the_deadline_starts_no_second_turn():
+    driver = Driver()
+    driver.say(request_id="r", deadline_s=5)
+    driver.now += 6
+    events = driver.say(request_id="r", deadline_s=5) + driver.wait(0)
+    assert brief(events) == ["request.repeated", "turn.failed deadline_exceeded"]

@@ -93,6 +93,10 @@ class AnyOrder(RuleBasedStateMachine):
     def time_passes(self, seconds):
         self.driver.wait(seconds)
 
+    @rule(seconds=st.sampled_from([13, 1000]))
+    def time_passes_behind_a_backlog(self, seconds):
+        self.driver.now += seconds
+
     @rule()
     def restart(self):
         stored = msgspec.json.encode(self.driver.state)

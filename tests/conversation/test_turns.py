@@ -133,6 +133,22 @@ def test_messages_that_fell_out_of_the_window_come_back_under_another_model(chan
     assert driver.prompt().messages[0] == UserMessage("one")
 
 
+@pytest.mark.parametrize(
+    ("options", "seconds"),
+    [({"response_schema": {"description": "x" * 5000}}, 0), ({}, 24 * 3600)],
+    ids=["a long schema", "a server whose window is not configured"],
+)
+def test_messages_that_made_way_for_something_passing_come_back(options, seconds):
+    driver = Driver()
+    driver.say("one")
+    driver.reply()
+    driver.say("two", **options)
+    driver.reply("2", omitted=2)
+    driver.wait(seconds)
+    driver.say("three")
+    assert driver.prompt().messages[0] == UserMessage("one")
+
+
 def test_the_system_messages_that_a_history_starts_with_stay_in_the_window():
     driver = Driver()
     driver.say("one", history=[{"role": "system", "content": "Be kind."}])
@@ -264,7 +280,6 @@ def test_a_turn_on_a_replica_that_does_not_know_its_agent_waits_for_one_that_doe
     (call_id,) = driver.make(call("renew"))
     newer = driver.world
     driver.configure(name="older")
-    assert brief(driver.decide_on(call_id)) == ["request.rejected not_applicable"]
     driver.decide_on(call_id, "reject")
     assert not driver.wants_model
     driver.world = newer
@@ -280,6 +295,27 @@ def test_an_approval_keeps_its_own_limit_on_a_replica_that_does_not_know_its_age
     assert driver.feed(Resumed()) + driver.wait(3600) == []
     driver.world = newer
     assert brief(driver.feed(Resumed()) + driver.decide_on(call_id)) == ["tool.called"]
+
+
+def test_an_approval_on_a_replica_that_does_not_know_its_agent_is_kept_for_one_that_does():
+    driver = Driver(agent={"approval_timeout_s": 5})
+    call_id, _ = driver.make(call("renew"), CENTRAL)
+    newer = driver.world
+    driver.configure(name="older")
+    assert driver.decide_on(call_id, by="ann", arguments={"loan": "L-2"}) + driver.wait(10) == []
+    assert brief(driver.decide_on(call_id, "reject")) == ["request.rejected not_applicable"]
+    driver.world = newer
+    (called,) = driver.feed(Resumed())
+    assert (called.decided_by, called.arguments) == ("ann", {"loan": "L-2"})
+
+
+def test_an_approved_call_whose_agent_was_removed_says_so_in_the_end():
+    driver = Driver(agent={"approval_timeout_s": 5})
+    (call_id,) = driver.make(call("renew"))
+    driver.configure(name="other")
+    driver.decide_on(call_id, by="ann")
+    (finished,) = driver.wait(600)
+    assert (finished.status, finished.decided_by, driver.calls) == ("invalid", "ann", [])
 
 
 def test_the_wait_for_a_catalog_starts_again_once_the_agent_is_back():

@@ -70,6 +70,7 @@ class Simulation:
         self.logs = defaultdict(list)
         self.held = set()
         """The topics that are not being read, as behind a backlog."""
+        self.unreadable = set()
         self.is_rolling_out = False
         self.owners = {}
         self.start()
@@ -153,7 +154,8 @@ class Simulation:
     def _shared(self):
         config = Config.model_validate(self.settings)
         catalogs = Catalogs(config)
-        catalogs.add("lib", Catalog(tools=[HOURS, RENEW, NOTIFY]))
+        for name in config.executors:
+            catalogs.add(name, Catalog(tools=[HOURS, RENEW, NOTIFY]))
         return Shared(
             config=config,
             kafka=None,
@@ -181,6 +183,9 @@ class Simulation:
         return msgspec.json.decode(last.value, type=formats.Checkpoint)
 
     async def _ends(self, sources):
+        if self.unreadable & {source.topic for source in sources}:
+            await asyncio.sleep(5)
+            return {}
         ends = {source: len(self.logs[source]) for source in sources}
         await self._delay()
         return ends

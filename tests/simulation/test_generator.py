@@ -60,6 +60,41 @@ async def test_another_clients_backlog_holds_up_no_timeout_and_no_expiry():
     assert sim.statuses() == ["timeout", "expired"]
 
 
+@simulated
+async def test_a_topic_that_cannot_be_read_holds_up_no_other_clients_timeout():
+    sim = await waiting_for("hours", generator={"conversation_ttl_s": 1})
+    sim.unreadable = {sim.names.requests("other")}
+    sim.send("idle", content="hi")
+    await sim.wait(13)
+    assert sim.statuses() == ["timeout"]
+
+
+@simulated
+async def test_a_result_counts_though_its_partition_passes_through_a_replica_without_its_executor():
+    sim = await waiting_for("notify")
+    newer, sim.is_rolling_out = sim.settings, True
+    sim.crash()
+    sim.answer(*sim.calls())
+    for sim.settings in (newer | {"agents": {"b": {"model": "m"}}, "executors": {}}, newer):
+        sim.start()
+        await sim.wait(30)
+        sim.crash()
+    assert sim.statuses() == ["ok"]
+
+
+@simulated
+async def test_a_turn_that_cannot_be_resumed_fails_alone():
+    sim = Simulation()
+    sim.send(content="hi", instructions="x" * 100_000, request_id="r")
+    sim.model.answer = lambda *_, **__: asyncio.Event().wait()
+    await sim.wait(1)
+    sim.crash()
+    sim.limit.bytes, sim.settings["agents"] = 50_000, {"b": {"model": "m"}}
+    sim.start()
+    await sim.wait(1)
+    assert sim.endings() == ["too_large"]
+
+
 @pytest.mark.parametrize("astray", [False, True])
 @simulated
 async def test_an_approval_that_came_in_time_counts_however_late_its_partition_is_read(astray):

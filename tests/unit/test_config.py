@@ -65,3 +65,8 @@ def test_a_missing_variable_is_named(monkeypatch):
     monkeypatch.delenv("TURNWIRE_KAFKA_BOOTSTRAP", raising=False)
     with pytest.raises(SetupError, match="TURNWIRE_KAFKA_BOOTSTRAP: Field required"):
         KafkaSettings.read()
+
+
+def test_a_misspelt_kafka_setting_does_not_leave_tls_off():
+    with pytest.raises(ValueError, match="kafka_tsl"):
+        KafkaSettings(kafka_bootstrap="127.0.0.1:9", kafka_tsl=True)

@@ -14,7 +14,8 @@ from turnwire_generator.conversation import doubts, offering
 from turnwire_generator.conversation.commands import Dispatch, NoteApprovalWait, Remember
 from turnwire_generator.conversation.equality import same
 from turnwire_generator.conversation.inputs import ResultArrived
-from turnwire_generator.conversation.state import Doubt, OpenCall, Ticket
+from turnwire_generator.conversation.rollout import ROLLOUT_S
+from turnwire_generator.conversation.state import Approved, Doubt, OpenCall, Ticket
 from turnwire_generator.conversation.toolset import GrantedTool, UnusableToolsError
 from turnwire_generator.conversation.transition import Transition, moment
 from turnwire_generator.prompt import ToolCall, ToolMessage
@@ -51,27 +52,34 @@ def admit(t: Transition, call: OpenCall) -> None:
 
 def on_approval(t: Transition, ticket: Ticket, approval: Approval) -> None:
     call = _find(t, approval.call_id)
-    if call is None or not call.awaits_approval:
+    if call is None or not call.awaits_approval or call.held:
         t.reject(ticket, "The call is not waiting for approval.", approval.call_id)
-        return
-    # It is not ended here: a decision that came in time may still be on its way.
-    if ticket.received_at >= call.expires_at:
+    elif ticket.received_at >= call.expires_at or t.turn.ticket.is_overdue(ticket.received_at):
+        # It is not ended here: a decision that came in time may still be on its way.
         t.reject(ticket, "The call had expired before this decision came.", call.id)
-        return
-    call = replace(call, decided_by=approval.by, decision_id=ticket.request_id)
-    if approval.decision == "reject":
+    elif approval.decision == "reject":
+        call = replace(call, decided_by=approval.by, decision_id=ticket.request_id)
         reason = f" Their reason: {approval.reason}" if approval.reason else ""
         finish(t, call, "rejected", f"A person rejected this call, so it did not run.{reason}")
-    elif t.turn.ticket.agent not in t.world.config.agents:
-        t.reject(ticket, "The call still waits: this generator does not know its agent.", call.id)
-    elif approval.arguments is None or same(approval.arguments, call.arguments):
-        _run_approved(t, ticket, call)
+    elif t.turn.ticket.agent in t.world.config.agents:
+        _run_approved(t, call, Approved(ticket, approval.by, approval.arguments))
     else:
-        _run_approved(t, ticket, replace(call, arguments=approval.arguments, edited=True))
+        held = Approved(ticket, approval.by, approval.arguments)
+        _wait_for(t, replace(call, held=held, expires_at=max(call.expires_at, t.now + ROLLOUT_S)))
 
 
-def _run_approved(t: Transition, decision: Ticket, call: OpenCall) -> None:
+def run_held(t: Transition) -> None:
+    for call in t.turn.calls:
+        if call.held:
+            _wait_for(t, waiting := replace(call, held=None))
+            _run_approved(t, waiting, call.held)
+
+
+def _run_approved(t: Transition, call: OpenCall, approved: Approved) -> None:
     """The executor may have been upgraded during the wait, so the turn's snapshot will not do."""
+    call = replace(call, decided_by=approved.by, decision_id=approved.ticket.request_id)
+    if approved.arguments is not None and not same(approved.arguments, call.arguments):
+        call = replace(call, arguments=approved.arguments, edited=True)
     try:
         tool = t.world.catalogs.newest(t.turn.ticket.agent, call.tool)
     except UnusableToolsError as unusable:
@@ -81,7 +89,7 @@ def _run_approved(t: Transition, decision: Ticket, call: OpenCall) -> None:
     if problem is None:
         _dispatch(t, call, tool, approved=True)
     elif call.edited:
-        t.reject(decision, f"The call still waits for approval. {problem}", call.id)
+        t.reject(approved.ticket, f"The call still waits for approval. {problem}", call.id)
     else:
         finish(t, call, "invalid", f"{_TOOL_CHANGED} {problem}")
         _take_newest_snapshots(t)
@@ -111,6 +119,9 @@ def expire_due(t: Transition, until: float) -> None:
             continue
         if not call.awaits_approval:
             _withdraw(t, call, "timeout", "The tool did not answer in time.")
+        elif call.held:
+            call = replace(call, decided_by=call.held.by, decision_id=call.held.ticket.request_id)
+            finish(t, call, "invalid", "The call's agent was removed, so it did not run.")
         else:
             finish(t, call, "expired", "No one approved this call in time, so it did not run.")
 

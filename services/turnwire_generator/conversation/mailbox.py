@@ -96,12 +96,12 @@ def _answer_repeat(t: Transition, ticket: Ticket) -> bool:
 def _accept(t: Transition, arrival: RequestArrived, request: Message | Append) -> None:
     ticket, is_message = arrival.ticket, isinstance(request, Message)
     lacks_agent = is_message and not rollout.may_start(t, ticket)
-    if lacks_agent and not rollout.patience_s(t, ticket):
+    when_busy = request.when_busy if isinstance(request, Message) else "queue"
+    if lacks_agent and not rollout.is_worth_waiting(t, ticket, interrupts=when_busy == "interrupt"):
         _refuse(t, ticket, rollout.refusal(t, ticket), is_message=True)
         return
     # Before any is cancelled: a number is not given up and taken again in one step.
     number = t.conversation.queue[-1].number + 1 if t.conversation.queue else 0
-    when_busy = request.when_busy if isinstance(request, Message) else "queue"
     if when_busy == "interrupt":
         _cancel_turns(t, "interrupted")
     queue, is_idle = t.conversation.queue, t.conversation.is_idle

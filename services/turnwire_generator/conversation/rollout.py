@@ -5,18 +5,25 @@ from turnwire_generator.conversation.transition import Transition
 from turnwire_schemas.base import unknown
 from turnwire_schemas.events import Error, ErrorCode
 
-_ROLLOUT_S = 600
+ROLLOUT_S = 600
 
 
 def may_start(t: Transition, ticket: Ticket) -> bool:
     return ticket.agent in _agents_of_client(t)
 
 
-def patience_s(t: Transition, ticket: Ticket) -> float:
+def is_worth_waiting(t: Transition, ticket: Ticket, *, interrupts: bool) -> bool:
+    """What is likely a typo does not get to cancel other turns."""
+    if interrupts and not t.conversation.is_idle:
+        return t.world.is_rolling_out()
+    return _patience_s(t, ticket) > 0
+
+
+def _patience_s(t: Transition, ticket: Ticket) -> float:
     """How long a message waits for its agent. With no sign of a rollout, it is likely a typo."""
     config = t.world.config
     if t.world.is_rolling_out():
-        return _ROLLOUT_S
+        return ROLLOUT_S
     return 0 if ticket.agent in ("", *config.agents) else config.generator.catalog_wait_s
 
 
@@ -25,7 +32,7 @@ def wait(t: Transition, ticket: Ticket) -> bool:
     begun = t.conversation.agent_wait
     if begun is None or begun.request_id != ticket.request_id:
         begun = AgentWait(ticket.request_id, since=t.now, until=t.now)
-    patience = _ROLLOUT_S if t.conversation.turn else patience_s(t, ticket)
+    patience = ROLLOUT_S if t.conversation.turn else _patience_s(t, ticket)
     until = max(begun.until, begun.since + patience)
     t.update(agent_wait=AgentWait(ticket.request_id, begun.since, until))
     return until > t.now

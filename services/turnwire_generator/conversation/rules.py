@@ -22,6 +22,7 @@ from turnwire_generator.conversation.inputs import (
     ModelAnswered,
     ModelFailed,
     ModelFaulted,
+    ModelInput,
     Outlived,
     RequestArrived,
     ResultArrived,
@@ -41,7 +42,6 @@ def decide(
 ) -> tuple[Conversation, list[Command]]:
     """Return the next state, and what must be done along with storing it."""
     t = Transition(address, conversation, now, world)
-    _stop_if_overdue(t, happened)
     try:
         _apply(t, happened)
     except UnusableToolsError as unusable:
@@ -50,19 +50,13 @@ def decide(
     return t.conversation, t.commands
 
 
-def _stop_if_overdue(t: Transition, happened: Input) -> None:
-    """A turn at the model waits for nothing from Kafka, so its deadline needs no `TimePassed`."""
-    turn = t.conversation.turn
-    if turn and turn.ticket.deadline and turn.waiting_for == "model":
-        at = happened.ticket.received_at if isinstance(happened, RequestArrived) else t.now
-        if turn.ticket.is_overdue(at) and not isinstance(happened, Broke):
-            _run_out_of_time(t)
-
-
 def _apply(t: Transition, happened: Input) -> None:
     turn = t.conversation.turn
     thinking = turn if turn and turn.waiting_for == "model" else None
     match happened:
+        # A turn at the model waits for nothing from Kafka, so its deadline needs no `TimePassed`.
+        case SlotGranted() | ModelInput() if thinking and thinking.ticket.is_overdue(t.now):
+            _run_out_of_time(t)
         case RequestArrived():
             mailbox.on_request(t, happened)
         case ResultArrived():
@@ -75,8 +69,8 @@ def _apply(t: Transition, happened: Input) -> None:
             if asked == (happened.request_id, happened.step):
                 _apply_model(t, happened)
         case Resumed():
-            if thinking and thinking.ticket.agent in t.world.config.agents:
-                steps.ask(t)
+            if turn and turn.ticket.agent in t.world.config.agents:
+                (steps.ask if thinking else calls.run_held)(t)
         case StartNext():
             if t.conversation.can_start_next:
                 mailbox.start_next(t)

@@ -36,6 +36,14 @@ class Ticket(Value, frozen=True):
         return self.deadline is not None and self.deadline <= at
 
 
+class Approved(Value, frozen=True):
+    """A person's yes to a call."""
+
+    ticket: Ticket
+    by: str | None = None
+    arguments: JsonObject | None = None
+
+
 class OpenCall(Value, frozen=True):
     """A call that has no result yet."""
 
@@ -54,6 +62,8 @@ class OpenCall(Value, frozen=True):
     decided_by: str | None = None
     decision_id: str | None = None
     edited: bool = False
+    held: Approved | None = None
+    """It was approved on a replica that lacks its agent, and waits for one that has it."""
 
 
 class Doubt(Value, frozen=True):

@@ -41,7 +41,9 @@ class World:
     archive: Archive
     partition: int
     is_rolling_out: Callable[[], bool]
-    """Whether there are signs of a configuration with other agents than this one."""
+    """Whether there are signs of a configuration with other agents, clients or executors."""
+    owned_since: float = 0
+    """When this replica took the partition over."""
 
 
 def moment(seconds: float) -> datetime:

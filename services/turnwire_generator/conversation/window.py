@@ -1,13 +1,15 @@
 """The part of the history that the model is shown.
 
 Messages that did not fit are not read again, so a step costs no more as the history grows.
-That holds only while the room stays the same: a larger model gets them back.
+That holds only while the room stays the same: a larger model gets them back. Where the room is
+not configured, the server may have gained some, so each day and each new owner tries again.
 """
 
 from itertools import takewhile
 
 from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.prompt import StoredMessage, SystemMessage
+from turnwire_schemas.config import DAY_S
 
 _ALIKE_CHARS = 1024
 """Instructions that differ in length by less than about this leave the same room."""
@@ -35,6 +37,8 @@ def move(t: Transition, omitted: int) -> int:
 
 
 def _room(t: Transition) -> str:
-    model = t.world.config.models[t.agent.model]
-    instructions = (len(t.agent.instructions) + len(t.turn.instructions or "")) // _ALIKE_CHARS
-    return f"{t.turn.ticket.agent} {model.name} {model.context_tokens} {instructions}"
+    model, turn = t.world.config.models[t.agent.model], t.turn
+    window = model.context_tokens or f"{t.now // DAY_S} {t.world.owned_since}"
+    instructions = f"{t.agent.instructions}{turn.instructions}{turn.response_schema}"
+    output = model.sampling.get("max_tokens")
+    return f"{turn.ticket.agent} {model.name} {window} {output} {len(instructions) // _ALIKE_CHARS}"

@@ -8,6 +8,7 @@ for one expires, the clock probes the other partitions. Each answers through the
 once it has read to its own end, and so behind all that it had to forward.
 """
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
@@ -27,6 +28,7 @@ _PROBES_PER_S = 100
 class Clock:
     def __init__(self, config: Config, journal: Journal, end_offsets: EndOffsets) -> None:
         self._names = config.names
+        self._clients = set(config.clients)
         self._journal = journal
         self._end_offsets = end_offsets
         self._number = journal.state.partition
@@ -38,6 +40,9 @@ class Clock:
         self._wanted: set[str] = set()
         self._ends: dict[str, tuple[float, int]] = {}
         """For each topic that is being caught up with, a time and its end offset at that time."""
+        self._asking: set[str] = set()
+        self._failed: set[str] = set()
+        """Each is asked about alone, as one topic that cannot be read fails a whole question."""
 
         self._answers: dict[tuple[Clients, int], float] = {}
         self._awaited: dict[Clients, float] = {}
@@ -63,16 +68,16 @@ class Clock:
         if isinstance(probe, ProbeAnswer):
             self._answers[key] = max(probe.asked_at, self._answers.get(key, 0))
             self._has_moved = True
-        else:
+        elif self._clients.issuperset(probe.clients):
             self._unanswered.setdefault(key, (probe, time.time()))
 
-    async def advance(self) -> bool:
+    def advance(self, tasks: asyncio.TaskGroup) -> bool:
         """Work towards what is wanted. Return whether any time has moved since the last call."""
         self._send_probes()
-        if topics := sorted(self._wanted - self._ends.keys()):
-            asked_at = time.time()
-            ends = await self._end_offsets([TopicPartition(each, self._number) for each in topics])
-            self._ends |= {source.topic: (asked_at, end) for source, end in ends.items()}
+        topics = self._wanted - self._ends.keys() - self._asking
+        self._asking |= topics
+        for group in filter(None, [topics - self._failed, *[{t} for t in topics & self._failed]]):
+            tasks.create_task(self._find_ends(group))
         for topic, (asked_at, end) in list(self._ends.items()):
             if self._journal.offsets.get(topic, 0) >= end:
                 self._read_to[topic], self._has_moved = asked_at, True
@@ -81,6 +86,13 @@ class Clock:
         self._answer_probes()
         has_moved, self._has_moved = self._has_moved, False
         return has_moved
+
+    async def _find_ends(self, topics: set[str]) -> None:
+        asked_at = time.time()
+        ends = await self._end_offsets([TopicPartition(topic, self._number) for topic in topics])
+        self._ends |= {source.topic: (asked_at, end) for source, end in ends.items()}
+        self._failed = self._failed - topics if ends else self._failed | topics
+        self._asking -= topics
 
     def _send_probes(self) -> None:
         """They are sent again until answered, as an owner that crashes forgets them."""

@@ -19,6 +19,7 @@ from turnwire_generator.conversation.inputs import (
     StartNext,
     TimePassed,
 )
+from turnwire_generator.conversation.rollout import ROLLOUT_S
 from turnwire_generator.partition.clock import Clock
 from turnwire_generator.partition.journal import Journal
 from turnwire_generator.partition.model_calls import ModelCalls
@@ -47,7 +48,12 @@ class Conversations:
         self._clock = clock
         self._store = journal.store
         self._world = World(
-            shared.config, shared.catalogs, journal.store, partition, shared.is_rolling_out
+            shared.config,
+            shared.catalogs,
+            journal.store,
+            partition,
+            shared.is_rolling_out,
+            time.time(),
         )
         self._open: dict[Address, float] = {}
         """Each conversation that is not idle, and when it is next due."""
@@ -89,7 +95,13 @@ class Conversations:
         """How far the inputs of the conversation's client and executors have been read."""
         config, waits = self._shared.config, self._waits.get(address, ())
         clients = (address.client,) if address.client in config.clients else ()
-        executors = {wait.executor for wait in waits} & config.executors.keys()
+        executors = {wait.executor for wait in waits if wait.executor}
+        if not (clients and executors <= config.executors.keys()):
+            # This replica does not read those inputs. The one that replaces it may.
+            if self._shared.is_rolling_out() and time.time() < wanted + ROLLOUT_S:
+                self._next_due = min(self._next_due, time.time() + 1)
+                return 0
+            executors &= config.executors.keys()
         topics = [*map(config.names.requests, clients), *map(config.names.results, executors)]
         until = self._clock.here(topics, wanted)
         if clients and any(not wait.executor and wait.expires_at <= until for wait in waits):
@@ -104,7 +116,7 @@ class Conversations:
         error, lesser = plan, _lesser(happened, plan)
         if lesser and isinstance(plan := self._try(address, lesser), Plan):
             return self._keep(address, plan)
-        if address not in self._open:
+        if self._store.conversation(address).is_idle:
             raise RuntimeError(f"An idle conversation cannot be written: {error.message}")
         # It is the open turn that cannot be stored, or the request that was next to start.
         after = self._keep(address, self._plan(address, Broke(error)))

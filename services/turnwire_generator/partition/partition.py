@@ -105,6 +105,9 @@ class Partition:
     def restart_at(self, topic: str, start: int) -> None:
         """Report that the next record is no longer in Kafka, and go on with the first that is."""
         offset = self.journal.offsets.get(topic, 0)
+        self.journal.offsets[topic] = start
+        if topic == self._shared.config.names.forwarded and start == offset + 1:
+            return  # Only a transaction marker, which a version 1 checkpoint stops short of.
         if start > offset:
             metrics.LOST_RECORDS.labels(topic).inc(start - offset)
             cause = (
@@ -114,7 +117,6 @@ class Partition:
         else:
             cause = f"The topic ends before offset {offset}: it was cut short, or made anew."
         self._bury((topic, self.number, offset), cause)
-        self.journal.offsets[topic] = start
 
     async def pass_undecodable(self, topics: list[str]) -> None:
         """Find and refuse a record with a header name that is not UTF-8.
@@ -195,12 +197,13 @@ class Partition:
 
     async def _keep_time(self) -> None:
         try:
-            while True:
-                await asyncio.sleep(_TICK_S)
-                self.conversations.pass_time(clock_has_moved=await self._clock.advance())
-                self._expiry.sweep()
-        except Exception as error:
-            self.journal.abandon(error)
+            async with asyncio.TaskGroup() as questions:
+                while True:
+                    await asyncio.sleep(_TICK_S)
+                    self.conversations.pass_time(clock_has_moved=self._clock.advance(questions))
+                    self._expiry.sweep()
+        except* Exception as errors:
+            self.journal.abandon(errors.exceptions[0])
 
 
 def _origin(record: KafkaRecord) -> tuple[str, int, int]:

@@ -78,7 +78,9 @@ class Pump:
             self._serving[source.partition].reach(source.topic, position)
 
     async def _pass_gap(self, missing: dict[TopicPartition, int]) -> None:
+        # Not one that is restored meanwhile, which may be further on.
+        serving = dict(self._serving)
         for source, start in (await self._offsets.starts(list(missing))).items():
-            if partition := self._serving.get(source.partition):
+            if partition := serving.get(source.partition):
                 partition.restart_at(source.topic, start)
         self.reassign()
