@@ -19,7 +19,7 @@ from turnwire_executor.claims import Attempt, Claims
 from turnwire_executor.publisher import Publisher
 from turnwire_executor.quarantine import Quarantine
 from turnwire_executor.runner import Runner, failure, result_of
-from turnwire_executor.suspects import MOST_CRASHES, Suspect
+from turnwire_executor.suspects import Suspect, is_hopeless
 from turnwire_schemas.base import unknown
 from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Claim, ClaimKind, Effect, Result, Status
 
@@ -114,7 +114,7 @@ class Job:
             for attempt in silent:
                 await self.replica.publisher.cleared(attempt.claim.process)
             cause = "This call crashed its executor each time that it ran. Do not repeat it."
-        elif len(self.claims.unexplained(silent)) >= MOST_CRASHES:
+        elif is_hopeless(self.claims.unexplained(silent)):
             cause = "Its executor crashed or fell silent each time that this call ran."
         else:
             return False

@@ -19,10 +19,11 @@ from turnwire_executor.claims import Attempt
 
 T = TypeVar("T")
 
-MOST_CRASHES = 5
+_MOST_CRASHES = 5
 """A call is given up after this many attempts were cut short, even if no one is to blame."""
 _LONGEST_LIFE_S = 20
-"""To run an older one alone would hold up every other call for too long."""
+"""To run an older one alone would hold up every other call for too long. It is given up after
+the third crash instead, which is the second that its claims show."""
 _CROWD = 24
 """More suspects of one tool than this point to a kill from outside, and take too long to try."""
 _GROUPS = 4
@@ -51,6 +52,11 @@ class Suspect:
     def stands_out(self) -> bool:
         """It had only just begun, as an instant crash has, or had run for a while, as a leak."""
         return not _YOUNG_S < self.crashes[-1].age_s < _OLD_S
+
+
+def is_hopeless(crashes: list[Attempt]) -> bool:
+    too_old = sum(attempt.age_s > _LONGEST_LIFE_S for attempt in crashes)
+    return too_old >= 2 or len(crashes) >= _MOST_CRASHES
 
 
 def line_up(suspects: list[Suspect]) -> Iterator[tuple[Suspect, float | None]]:

@@ -148,7 +148,7 @@ async def test_a_leak_too_slow_to_try_alone_is_given_up_and_holds_up_no_reads():
         culprit = world.call("look", seconds=30, then="crash")
         await load(world, 200, ["search"], per_s=1)
         await world.settle()
-    assert (len(world.crashes[culprit]), world.result(culprit).status) == (6, "error")
+    assert (len(world.crashes[culprit]), world.result(culprit).status) == (3, "error")
     assert max(map(world.took_s, world.calls.keys() - {culprit})) < 5
 
 
