@@ -3,7 +3,6 @@
 It shares no code with the product. Each rule yields the name of what it found, and where.
 """
 
-import json
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -122,7 +121,7 @@ def _endings(conversation):
 
 
 def _order(conversation):
-    """Turns run one at a time as they were sent, and each sees those before it."""
+    """Turns run one at a time as they were sent. Each reply says how many the model has seen."""
     waiting, running, started = conversation.request_ids("message"), None, 0
     for seq, event in enumerate(conversation.events, 1):
         kind, request_id = event["type"], event["request_id"]
@@ -135,7 +134,7 @@ def _order(conversation):
             running, started = request_id, started + 1
         elif kind in _IN_A_TURN and request_id != running:
             yield "outside its turn", request_id
-        if kind == "turn.completed" and json.loads(event["content"])["turns"] != started:
+        if kind == "turn.completed" and f'"turns": {started},' not in event["content"]:
             yield "wrong history", request_id
         if kind in TERMINAL:
             waiting = [each for each in waiting if each != request_id]
