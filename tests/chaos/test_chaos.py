@@ -3,6 +3,7 @@ import pytest
 from tests.chaos import network
 from tests.chaos.faults import Faults
 from tests.chaos.run import run
+from tests.rig.services import until
 from turnwire.kafka import Cluster
 from turnwire_ops.local.kafka import LocalKafka
 
@@ -50,9 +51,13 @@ async def test_questions_about_topics_pass_over_a_broker_that_has_just_died(brok
 
 
 async def test_the_checker_fails_without_claims(kafka, tmp_path):
-    schedule = {"executor": [Faults.kill, Faults.kill]}
+    async def crash_twice(faults, role):
+        await faults.crash_in_a_side_effect(role)
+        await until(lambda: faults.exits["executor: a tool crashed it"] >= 2, timeout_s=120)
+
+    schedule = {"executor": [crash_twice]}
     report = await run(
-        kafka, tmp_path, seed=1, turns=0, rate=100, schedule=schedule, sabotage="claims"
+        kafka, tmp_path, seed=1, turns=0, rate=5, schedule=schedule, sabotage="claims", patience_s=0
     )
     assert "side effect twice" in report.violations
 
@@ -60,6 +65,13 @@ async def test_the_checker_fails_without_claims(kafka, tmp_path):
 async def test_the_checker_fails_without_fencing(kafka, tmp_path):
     schedule = {"generator": [Faults.pause, Faults.pause]}
     report = await run(
-        kafka, tmp_path, seed=1, turns=0, rate=100, schedule=schedule, sabotage="fencing"
+        kafka,
+        tmp_path,
+        seed=1,
+        turns=0,
+        rate=60,
+        schedule=schedule,
+        sabotage="fencing",
+        patience_s=5,
     )
     assert report.violations.keys() & {"answered twice", "broken seq"}
