@@ -5,6 +5,7 @@ import json
 import statistics
 import time
 import timeit
+from itertools import count
 from pathlib import Path
 
 from bench.lab import TURN, Lab, open_lab, print_table
@@ -71,7 +72,9 @@ def alone() -> None:
     rows = []
     for name, (schema, value, _) in CASES.items():
         validator = Validator(schema, is_stored=True)
-        compiling = cpu_ms(lambda schema=schema: Validator(schema, is_stored=True))
+        # Each differs a little, so that none comes from the cache.
+        fresh = (schema | {"$comment": str(number)} for number in count())
+        compiling = cpu_ms(lambda fresh=fresh: Validator(next(fresh), is_stored=True))
         checking = cpu_ms(lambda validator=validator, value=value: validator.problem(value))
         rows.append((name, f"{compiling:.1f} ms", f"{checking:.1f} ms"))
     print_table(("Case", "To compile or refuse", "To check"), *rows)
