@@ -87,6 +87,8 @@ async def test_a_click_never_decides_another_call_while_cards_are_decided_around
     await button(own, "Reject this call").dblclick()
     await bank.decide(theirs)
     await bank.web.post(at(cancelled["conversation_id"], "cancel"))
+    for decided in (mine, theirs):  # Or its turn could take the reply meant for the newcomer.
+        await bank.wait_for(decided, "turn.failed")
     newcomer = await bank.ask()
     await expect(button(cards, "Approve")).to_have_count(3)
     await expect(cards.last).to_contain_text(newcomer["conversation_id"])
