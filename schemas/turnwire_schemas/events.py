@@ -107,7 +107,7 @@ class ApprovalRequested(ConversationEvent):
     tool: str
     arguments: JsonObject
     expires_at: datetime
-    reason: Literal["declared", "rule", "outcome_unknown"] | str = "declared"
+    reason: Literal["declared", "rule", "outcome_unknown"] | str | None = None
     """The tool asks for it, `require_approval` does, or an earlier call may have gone through."""
     earlier_call_id: str | None = None
     """With `outcome_unknown`, the call that this one may repeat."""

@@ -9,6 +9,8 @@ MAX_ID_CHARS = 256
 MAX_REQUEST_BYTES = 4 * MIB
 MAX_REPLY_CHARS = MIB
 """The most that a model may write in one step, and so the most that a call's arguments hold."""
+MAX_TOOL_PATTERNS = 32
+"""In a request's `tools`. Each is compiled, and tried on every tool."""
 MAX_CALLS_PER_STEP = 128
 MAX_RESULT_BYTES = 2 * MIB
 """The highest `max_result_bytes` that an operator can set."""

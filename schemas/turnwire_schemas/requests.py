@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Json, StringConstraints
 
 from turnwire_schemas.base import JsonObject, Record, unknown
-from turnwire_schemas.limits import MAX_ID_CHARS, json_problem
+from turnwire_schemas.limits import MAX_ID_CHARS, MAX_TOOL_PATTERNS, json_problem
 from turnwire_schemas.validation import JsonSchema
+
+_WILDCARDS = frozenset("*?[")
 
 
 def _integer_as_text(value: Any) -> Any:
@@ -18,6 +20,12 @@ Id = Annotated[
     StringConstraints(min_length=1, max_length=MAX_ID_CHARS),
     BeforeValidator(_integer_as_text),
 ]
+
+
+def _few_patterns(tools: list[str]) -> list[str]:
+    if sum(not _WILDCARDS.isdisjoint(name) for name in tools) > MAX_TOOL_PATTERNS:
+        raise ValueError(f"more than {MAX_TOOL_PATTERNS} of them are patterns")
+    return tools
 
 
 def _storable(value: JsonObject) -> JsonObject:
@@ -89,7 +97,7 @@ class Message(_Request):
     """By default, the client's first agent."""
     instructions: str | None = None
     """Added to the agent's instructions for this turn."""
-    tools: list[str] | None = None
+    tools: Annotated[list[Id], AfterValidator(_few_patterns)] | None = None
     """Narrows the agent's tools: `tool`, `executor.tool` or a pattern such as `executor.*`."""
     context: JsonObject | None = None
     """Values for `pin` and `FromContext`. The model never sees them."""

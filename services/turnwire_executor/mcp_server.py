@@ -5,12 +5,13 @@ import json
 import os
 import sys
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TextIO
 
 import httpx2
 import mcp
+import structlog
 from mcp import types
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -20,6 +21,8 @@ from turnwire.tools import Tool, tool
 from turnwire_executor.toolbox import Toolbox
 from turnwire_schemas.config import McpConfig
 from turnwire_schemas.limits import MAX_RECORD_BYTES
+
+log = structlog.get_logger()
 
 _CHECK_EVERY_S = 2
 _REFUSALS = (types.INVALID_PARAMS, types.INVALID_REQUEST, types.METHOD_NOT_FOUND)
@@ -51,7 +54,7 @@ async def open_server(config: McpConfig) -> AsyncIterator[Toolbox]:
         listed = await _list_tools(client)
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(_watch(client, listed))
-            yield Toolbox([_adapt(client, each, trusted=config.trust_hints) for each in listed])
+            yield Toolbox([*_adapt_all(client, listed, trusted=config.trust_hints)])
             watching.cancel()
 
 
@@ -68,6 +71,17 @@ async def _watch(client: mcp.Client, announced: list[types.Tool]) -> None:
     while await _list_tools(client) == announced:  # noqa: ASYNC110
         await asyncio.sleep(_CHECK_EVERY_S)
     raise RuntimeError("The MCP server's tools have changed.")
+
+
+def _adapt_all(
+    client: mcp.Client, listed: list[types.Tool], *, trusted: bool
+) -> Iterator[Tool[..., Any]]:
+    """A third party's tool cannot be mended here, so it must not cost the server's others."""
+    for each in listed:
+        try:
+            yield _adapt(client, each, trusted=trusted)
+        except SetupError as error:
+            log.error("Leaving out one of the MCP server's tools", cause=str(error))
 
 
 def _adapt(client: mcp.Client, listed: types.Tool, *, trusted: bool) -> Tool[..., Any]:

@@ -303,3 +303,12 @@ def test_no_call_starts_after_its_turns_deadline():
     in_time = approval_sent_now(driver, *driver.make(RENEW, deadline_s=5))
     driver.now += 60
     assert (brief(driver.feed(in_time)), driver.calls) == (["tool.finished cancelled"], [])
+
+
+def test_an_approved_call_gets_no_context_that_its_approver_was_not_shown():
+    driver = Driver(executor={"context": ["member"]})
+    (call_id,) = driver.make(RENEW, context={"member": 7, "account": 1})
+    driver.configure(executor={"context": ["member", "account"]})
+    driver.announce(spec("renew", {"loan": {"type": "string"}}))
+    driver.decide_on(call_id)
+    assert driver.calls[0].context == {"member": 7}

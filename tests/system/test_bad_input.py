@@ -52,6 +52,7 @@ async def test_an_unreadable_record_is_rejected_and_kept(shared, client, publish
         ({"content": "x" * MAX_REQUEST_BYTES}, "too_large", "the limit is 4194304"),
         ({"content": "\ud83d"}, "invalid_request", "half of a surrogate pair"),
         ({"agent": "helpr"}, "unknown_agent", "Did you mean 'helper'?"),
+        ({"tools": ["kit.*"] * 33}, "invalid_request", "more than 32 of them are patterns"),
         ({"when_busy": "wait"}, "invalid_request", "when_busy"),
         ({"context": {"n": float("nan")}}, "invalid_request", "not finite"),
         ({"context": json.loads('{"a":' * 70 + "1" + "}" * 70)}, "invalid_request", "64 levels"),

@@ -59,3 +59,19 @@ async def test_costly_schemas_fail_only_their_own_turns_and_tools(make_rig):
     assert "more than 2000 subschemas" in huge.content
     assert "not a valid JSON Schema" in broken.content
     assert 'of: "x" is not of type "integer"' in tree.content
+
+
+async def test_a_burst_of_costly_requests_is_read_in_order_and_lets_another_client_in(make_rig):
+    rig = make_rig(partitions=1, clients={"default": {}, "other": {}})
+    await rig.start()
+    async with rig.client() as client, rig.client("other") as other, rig.producer() as producer:
+        for number in range(150):
+            schema = {"pattern": rf"^\p{{L}}{{1,70}}x{number}$"}
+            fields = {"conversation_id": "c", "request_id": str(number), "deadline_s": 1e-6}
+            value = json.dumps(fields | {"content": "hi", "response_schema": schema})
+            await producer.send(rig.names.requests("default"), value.encode())
+        await producer.flush()
+        reply = await other.ask("hello")
+        endings = await stored(client, is_terminal, 150)
+    assert [event.request_id for event in endings] == [str(number) for number in range(150)]
+    assert reply.time < endings[75].time

@@ -32,6 +32,10 @@ def add(a: int, b: int) -> int:
 def pay(how: str) -> str:
     raise TimeoutError if how == "exception" else MCPError(types.INVALID_PARAMS, "Too late.")
 
+@server.tool(name="has a space")
+def odd() -> str:
+    return ""
+
 @server.tool()
 def die() -> str:
     os._exit(1)

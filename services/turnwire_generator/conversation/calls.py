@@ -19,6 +19,7 @@ from turnwire_generator.conversation.state import Approved, Doubt, OpenCall, Tic
 from turnwire_generator.conversation.toolset import GrantedTool, UnusableToolsError
 from turnwire_generator.conversation.transition import Transition, moment
 from turnwire_generator.prompt import ToolCall, ToolMessage
+from turnwire_schemas.base import JsonObject
 from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, ReplyTo, Status, Withdrawal
 from turnwire_schemas.events import ApprovalRequested, ToolCalled, ToolFinished, ToolLateResult
 from turnwire_schemas.requests import Approval
@@ -180,8 +181,9 @@ def _find(t: Transition, call_id: str) -> OpenCall | None:
 
 def _ask(t: Transition, call: OpenCall, tool: GrantedTool, earlier: Doubt | None) -> None:
     expires_at = t.now + t.agent.approval_timeout_s
+    context = tool.share_of(t.turn.context or {})
     call = replace(call, awaits_approval=True, since=t.now, expires_at=expires_at)
-    _wait_for(t, call)
+    _wait_for(t, replace(call, shown_context=tuple(context)))
     t.publish(
         ApprovalRequested,
         t.turn.ticket,
@@ -191,7 +193,7 @@ def _ask(t: Transition, call: OpenCall, tool: GrantedTool, earlier: Doubt | None
         expires_at=moment(min(expires_at, t.turn.ticket.deadline or expires_at)),
         reason="outcome_unknown" if earlier else "declared" if tool.spec.needs_approval else "rule",
         earlier_call_id=earlier and earlier.call_id,
-        context=tool.share_of(t.turn.context or {}),
+        context=context,
     )
 
 
@@ -217,7 +219,7 @@ def _dispatch(t: Transition, call: OpenCall, tool: GrantedTool, *, approved: boo
         call_id=call.id,
         tool=call.tool,
         arguments=call.arguments,
-        context=tool.share_of(t.turn.context or {}),
+        context=tool.share_of(_context_of(t, call)),
         effect=tool.spec.effect,
         approved=approved,
         expires_at=moment(min(expires_at, ticket.deadline or expires_at)),
@@ -239,6 +241,11 @@ def _dispatch(t: Transition, call: OpenCall, tool: GrantedTool, *, approved: boo
         decided_by=call.decided_by,
         decision_id=call.decision_id,
     )
+
+
+def _context_of(t: Transition, call: OpenCall) -> JsonObject:
+    context, shown = t.turn.context or {}, call.shown_context
+    return context if shown is None else {field: context[field] for field in shown}
 
 
 def _wait_for(t: Transition, call: OpenCall) -> None:

@@ -7,9 +7,11 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
 from turnwire import kafka
+from turnwire.kafka import KafkaRecord
 from turnwire_generator.partition.pace import Pace
 from turnwire_generator.partition.partition import Partition
 from turnwire_generator.partition.shared import Shared
+from turnwire_generator.partition.throttle import Throttle
 
 _AT_ONCE = 16
 """Records absorbed between two rounds of the event loop, of which a commit takes a few dozen."""
@@ -34,6 +36,7 @@ class Pump:
             max_partition_fetch_bytes=256 * 1024,
         )
         self._offsets = shared.offsets
+        self._throttle = Throttle()
         self._positions_due_at = 0.0
         self._topics = topics
         self._serving = serving
@@ -62,13 +65,29 @@ class Pump:
             except OffsetOutOfRangeError as error:
                 await self._pass_gap(error.args[0])
                 continue
-            for (topic, number), records in batches.items():
-                self._serving[number].absorb(topic, records)
+            for source, records in batches.items():
+                self._absorb(source, records)
+            if self._throttle.resting:
+                self.consumer.resume(*self._sources(self._throttle.wake()))
             if time.monotonic() > self._positions_due_at:
                 await self._note_positions()
             await asyncio.sleep(0)  # With a backlog, `getmany` never yields.
             while self._pace.is_backed_up:  # noqa: ASYNC110
                 await asyncio.sleep(0.005)
+
+    def _absorb(self, source: TopicPartition, records: list[KafkaRecord]) -> None:
+        topic, partition = source.topic, self._serving[source.partition]
+        for record in records:
+            if topic in self._throttle.resting:
+                self.consumer.seek(source, record.offset)
+                self.consumer.pause(*self._sources({topic}))
+                return
+            started = time.thread_time()
+            partition.absorb(topic, [record])
+            self._throttle.charge(topic, time.thread_time() - started, len(record.value or b""))
+
+    def _sources(self, topics: set[str]) -> list[TopicPartition]:
+        return [TopicPartition(topic, number) for topic in topics for number in self._serving]
 
     async def _note_positions(self) -> None:
         """Every position is set, so this never yields."""

@@ -1,0 +1,35 @@
+import asyncio
+
+from tests.simulation.loop import simulate
+from turnwire_generator.partition.throttle import Throttle
+
+
+async def read(throttle, topic, count, cpu_s, size):
+    """Return how many records were read before the topic had to rest."""
+    for number in range(count):
+        if topic in throttle.resting:
+            return number
+        await asyncio.sleep(cpu_s)
+        throttle.charge(topic, cpu_s, size)
+    return count
+
+
+def test_ordinary_records_never_rest_however_many_or_large():
+    async def main():
+        throttle = Throttle()
+        assert await read(throttle, "small", 1000, 0.0005, 100) == 1000
+        assert await read(throttle, "large", 100, 0.1, 4_000_000) == 100
+
+    simulate(main())
+
+
+def test_a_topic_of_costly_records_rests_about_as_long_as_they_took():
+    async def main():
+        throttle = Throttle()
+        assert await read(throttle, "costly", 100, 0.025, 100) == 5
+        await asyncio.sleep(0.1)
+        assert throttle.wake() == set()
+        await asyncio.sleep(0.025)
+        assert (throttle.wake(), throttle.resting) == ({"costly"}, set())
+
+    simulate(main())
