@@ -161,15 +161,15 @@ def each_kind():
 
 
 def mixture(random, count):
-    """Out of every 110: each quick harm for each target, 12 unaimed, 7 splits and 3 silences."""
-    faults = []
+    """Even a few have split transactions among them. 114 have each quick harm for each target."""
+    faults = [split_transaction] * max(3, count // 16) + [bad_weather] * (count // 9)
+    faults += [Aimed(fall_silent, random.choice(TARGETS), 0) for _ in range(count // 38)]
     while len(faults) < count:
         # The longest outlasts a group's session and a transaction.
-        faults += [
+        aimed = [
             Aimed(harm, target, random.choice([0.2, 1, 4, 12]))
             for target in TARGETS
             for harm in HARMS
         ]
-        faults += [bad_weather] * 12 + [split_transaction] * 7
-        faults += [Aimed(fall_silent, target, 0) for target in random.sample(TARGETS, 3)]
-    return random.sample(faults, count)
+        faults += random.sample(aimed, len(aimed))
+    return random.sample(faults[:count], count)

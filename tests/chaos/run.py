@@ -161,7 +161,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--turns", type=int, default=50_000)
-    parser.add_argument("--faults", type=int, default=228)
+    parser.add_argument("--faults", type=int, default=232)
     parser.add_argument("--rate", type=int, default=60, help="turns sent each second")
     parser.add_argument("--sabotage", choices=SAFEGUARDS, help="a safeguard to take out")
     options = vars(parser.parse_args())
