@@ -27,6 +27,7 @@ _STALE_PRODUCER = (
 )
 """Refusals of the producer rather than of the batch, which a new producer may send again."""
 _FLUSH_S = 2
+_RETRY_S = 0.5
 
 
 class _Record(NamedTuple):
@@ -86,17 +87,23 @@ class Sender:
         while queue:
             taken, error = await self._send_batch(partition, queue, most)
             is_stale = isinstance(error, _STALE_PRODUCER)
-            if isinstance(error, TOO_LARGE) and len(taken) > 1:
+            if taken is None:
+                await asyncio.sleep(_RETRY_S)
+            elif isinstance(error, TOO_LARGE) and len(taken) > 1:
                 most = len(taken) // 2
             elif was_stale or not is_stale:
                 _settle(queue, taken, error)
+                most = most and min(2 * most, len(queue) + 1)
             was_stale = is_stale
         del self._draining[partition]
 
     async def _send_batch(
         self, partition: int, queue: _Queue, most: int | None
-    ) -> tuple[list[asyncio.Future[None]], Exception | None]:
-        """Send from the head of the queue. Returns whom that concerned, and how it failed."""
+    ) -> tuple[list[asyncio.Future[None]] | None, Exception | None]:
+        """Send from the head of the queue. Returns whom that concerned, and how it failed.
+
+        It concerned no one if no producer could be started, and a later try may work.
+        """
         taken = []
         try:
             async with self._producers.use() as producer:
@@ -107,7 +114,8 @@ class Sender:
                     taken.append(sent)
                 await (await producer.send_batch(batch, self._topic, partition=partition))
         except Exception as error:
-            return taken or list(queue), error
+            is_passing = isinstance(error, errors.KafkaError) and error.retriable
+            return taken or (None if is_passing else list(queue)), error
         return taken, None
 
 

@@ -1,11 +1,10 @@
 """`@tool`: turns a function into something that an executor can announce and run."""
 
 import inspect
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar, overload
-from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
@@ -21,8 +20,7 @@ R = TypeVar("R")
 _LOOKS = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
 _KIND = ("__code__", "__defaults__", "__kwdefaults__")
 """With these, `inspect.iscoroutinefunction` sees through an object."""
-_declared: "WeakValueDictionary[int, Tool[..., Any]]" = WeakValueDictionary()
-_numbers = itertools.count()
+_collectors: list[list["Tool[..., Any]"]] = []
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +43,14 @@ class Tool(Generic[P, R]):
         return self.function(*args, **kwargs)
 
 
-def declared_tools() -> list[Tool[..., Any]]:
-    """Every tool that still exists, so that an executor can tell if it would leave one out."""
-    return list(_declared.values())
+@contextmanager
+def collecting() -> Iterator[list[Tool[..., Any]]]:
+    """List the tools declared meanwhile, so that an executor can tell if it would leave one out."""
+    _collectors.append([])
+    try:
+        yield _collectors[-1]
+    finally:
+        _collectors.pop()
 
 
 @overload
@@ -122,7 +125,8 @@ def tool(
         declared = Tool(
             function, spec, validator, signature.bind, max_concurrency or default_concurrency
         )
-        _declared[next(_numbers)] = declared
+        for collector in _collectors:
+            collector.append(declared)
         return declared
 
     return declare if function is None else declare(function)

@@ -16,7 +16,7 @@ Status = Literal[
 Effect = Literal["read_only", "idempotent", "side_effect"]
 """What running a tool twice would do. Only `side_effect` is never retried."""
 
-ClaimKind = Literal["plain", "watched", "alone", "final", "cleared"]
+ClaimKind = Literal["plain", "watched", "alone", "final", "cleared", "stopping"]
 
 ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]{0,127}$")]
 
@@ -117,9 +117,9 @@ class Claim(Versioned):
     """The claim's holder has published the result."""
     attempt: int = 0
     """Counts up when a holder falls silent. A call with side effects has only the first."""
-    kind: ClaimKind = "plain"
+    kind: ClaimKind | str = "plain"
     """`watched` and `alone` run a call that may crash its executor. `final` runs nothing, and
-    forbids another attempt. `cleared` names no call: it says that `process` stopped in good order,
-    or that the call which crashed it has been found."""
+    forbids another attempt. The others name no call: `cleared` says that the call which crashed
+    `process` has been found, and `stopping` that it stops in good order."""
     process: str = ""
     """The holder's process."""

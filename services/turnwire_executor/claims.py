@@ -59,6 +59,7 @@ class Claims:
         self._publisher = publisher
         self._attempts: dict[str, dict[int, Attempt]] = {}
         self._cleared: set[str] = set()
+        self._stopping: set[str] = set()
         self._wanted = asyncio.Event()
         self._caught_up = asyncio.Event()
         self._advanced = asyncio.Event()
@@ -119,15 +120,23 @@ class Claims:
         """Record that other calls will now run beside an attempt that began alone."""
         await self._write(claim.model_copy(update={"kind": "watched"}))
 
-    async def winner_finishes(self, call_id: str) -> bool:
-        """Wait until an attempt has published its result, or the latest has fallen silent."""
+    async def winner_finishes(self, call_id: str, *, can_repeat: bool) -> bool:
+        """Wait until an attempt has published its result, or the latest has fallen silent.
+
+        A call that can be repeated does not wait for a process that is stopping.
+        """
         while attempts := self.attempts(call_id):
             if any(attempt.is_done for attempt in attempts):
                 return True
+            if can_repeat and self.was_stopped(attempts[-1]):
+                break
             if (left_s := attempts[-1].heard_at + _LAPSE_S - time.monotonic()) < 0:
                 break
             await asyncio.sleep(left_s + 0.01)
         return False
+
+    def was_stopped(self, attempt: Attempt) -> bool:
+        return attempt.claim.process in self._stopping
 
     def unexplained(self, attempts: list[Attempt]) -> list[Attempt]:
         """Leave out those whose process stopped in good order, or was crashed by another call."""
@@ -156,7 +165,9 @@ class Claims:
         now = time.monotonic()
         for record in records:
             claim, written_at = Claim.model_validate_json(record.value), record.timestamp / 1000
-            if claim.kind == "cleared":
+            if claim.kind == "stopping":
+                self._stopping.add(claim.process)
+            if claim.kind in ("cleared", "stopping"):
                 self._cleared.add(claim.process)
                 continue
             first = self._attempts.setdefault(claim.call_id, {}).setdefault(

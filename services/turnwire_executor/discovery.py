@@ -5,7 +5,6 @@ collections. Importing another module never serves that module's tools.
 """
 
 import ast
-import gc
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
@@ -16,13 +15,15 @@ from types import ModuleType
 from typing import Any
 
 from turnwire.errors import SetupError
-from turnwire.tools import Tool, declared_tools
+from turnwire.tools import Tool
 
 AnyTool = Tool[..., Any]
 
 
-def find_tools(main: ModuleType, imported: Iterable[ModuleType]) -> list[AnyTool]:
-    """`imported` are the modules that importing `main` brought in."""
+def find_tools(
+    main: ModuleType, imported: Iterable[ModuleType], declared: list[AnyTool]
+) -> list[AnyTool]:
+    """`imported` and `declared` are the modules and tools that importing `main` brought in."""
     others = [module for module in imported if module is not main and _is_project(module, main)]
     foreign = {tool for module in others for tool, _ in _held_by(vars(module).values())}
     named = {_unwrap(value) for value in vars(main).values()}
@@ -35,21 +36,21 @@ def find_tools(main: ModuleType, imported: Iterable[ModuleType]) -> list[AnyTool
                 f"{main.__name__} holds the tool {tool.spec.name!r} both with and without a "
                 "decorator, or under two. Keep only the one that calls should go through."
             )
-    _refuse_lost_tools(main, others, entries)
+    _refuse_lost_tools(main, others, declared, [*entries])
     return [t if entry is t else replace(t, function=entry) for t, entry in entries.items()]
 
 
 def _refuse_lost_tools(
-    main: ModuleType, others: list[ModuleType], served: Iterable[AnyTool]
+    main: ModuleType, others: list[ModuleType], declared: list[AnyTool], served: list[AnyTool]
 ) -> None:
-    gc.collect()  # A tool that its module deleted is not lost.
     reached = {inner for tool in served for inner in _layers(tool)}
-    modules = {module.__name__: module for module in (main, *others)}
-    lost = [t for t in declared_tools() if t not in reached and t.__module__ in modules]
-    if lost:
+    names = {tool.spec.name for tool in reached}
+    modules = {module.__name__ for module in (main, *others)}
+    if lost := [t for t in declared if t.spec.name not in names and t.__module__ in modules]:
         # To take some names from a module is to leave the rest on purpose.
-        chosen_from = {tool.__module__ for tool in reached}
-        chosen_from |= {name for module in modules.values() for name in _borrows_from(module)}
+        whole = {value.__name__ for value in vars(main).values() if type(value) is ModuleType}
+        chosen_from = {name for module in others for name in _borrows_from(module)} - whole
+        chosen_from |= {*_borrows_from(main), *[tool.__module__ for tool in reached]}
         for tool in lost:
             if tool.__module__ == main.__name__ or tool.__module__ not in chosen_from:
                 raise SetupError(_not_served(tool, main))
@@ -67,8 +68,8 @@ def _not_served(tool: AnyTool, main: ModuleType) -> str:
         )
     return (
         f"The tool {name!r} of {home} would not be served, as no top-level name of {main.__name__} "
-        "holds it. Move it out of any class or object, and give each decorator above `@tool` "
-        "`functools.wraps`."
+        "holds it. Give it a name or a place in a list, move it out of any class, and give each "
+        "decorator above `@tool` `functools.wraps`."
     )
 
 

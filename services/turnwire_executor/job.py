@@ -19,7 +19,7 @@ from turnwire_executor.claims import Attempt, Claims
 from turnwire_executor.publisher import Publisher
 from turnwire_executor.quarantine import Quarantine
 from turnwire_executor.runner import Runner, failure, result_of
-from turnwire_executor.suspects import Suspect, is_hopeless
+from turnwire_executor.suspects import Suspect, is_hopeless, is_too_old
 from turnwire_schemas.base import unknown
 from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Claim, ClaimKind, Effect, Result, Status
 
@@ -81,7 +81,8 @@ class Job:
                 return True
             if self.is_inherited:
                 await self.claims.catch_up()
-            while not await self.claims.winner_finishes(self.call.call_id):
+            can_repeat = self.effect != "side_effect"
+            while not await self.claims.winner_finishes(self.call.call_id, can_repeat=can_repeat):
                 attempts = self.claims.attempts(self.call.call_id)
                 if await self._ends_after(attempts) or await self._attempt(attempts):
                     break
@@ -109,10 +110,10 @@ class Job:
             return False
         if self.effect == "side_effect" or silent[-1].claim.kind == "final":
             cause = "Its executor crashed or fell silent during this call."
-        elif silent[-1].is_alone:
+        elif silent[-1].is_alone and not self.claims.was_stopped(silent[-1]):
             log.error("A call crashes its executor", tool=self.call.tool, call_id=self.call.call_id)
             for attempt in silent:
-                await self.replica.publisher.cleared(attempt.claim.process)
+                await self.replica.publisher.clear(attempt.claim.process, "cleared")
             cause = "This call crashed its executor each time that it ran. Do not repeat it."
         elif is_hopeless(self.claims.unexplained(silent)):
             cause = "Its executor crashed or fell silent each time that this call ran."
@@ -124,7 +125,8 @@ class Job:
     async def _attempt(self, silent: list[Attempt]) -> bool:
         """Return False if it came to nothing, as when another replica's claim was first."""
         quarantine, number = self.replica.quarantine, silent[-1].claim.attempt + 1 if silent else 0
-        suspect = Suspect.of(self.call.tool, self.claims.unexplained(silent))
+        crashes = self.claims.unexplained(silent)
+        suspect = Suspect.of(self.call.tool, crashes)
 
         def is_open() -> bool:
             return self._is_wanted() and bool(suspect and self.claims.unexplained(suspect.crashes))
@@ -132,13 +134,14 @@ class Job:
         if suspect and is_open() and await quarantine.singles_out(suspect, is_open):
             await self._take_slot()
             async with quarantine.alone(suspect.window_s, is_open) as let_in:
-                if let_in and (claim := await self._claim(number, "alone")):
+                kind: ClaimKind = "watched" if quarantine.old_suspects else "alone"
+                if let_in and (claim := await self._claim(number, kind)):
                     await self._run_alone(claim, suspect.window_s, let_in)
                     return True
                 return False
         await self._take_slot()
         if self._may_retry() and (self.is_inherited or silent):
-            async with quarantine.watched() as let_next_start:
+            async with quarantine.watched(is_old=is_too_old(crashes)) as let_next_start:
                 claim = await self._claim(number, "watched")
                 let_next_start()
                 return await self._run_claimed(claim)

@@ -7,6 +7,7 @@ import asyncio
 import os
 from collections import defaultdict
 from functools import partial
+from typing import Literal
 
 import structlog
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
@@ -49,9 +50,9 @@ class Publisher:
         while not await self._fits(topic, partition, claim.call_id, claim):  # noqa: ASYNC110
             await asyncio.sleep(0.5)
 
-    async def cleared(self, process: str) -> None:
+    async def clear(self, process: str, why: Literal["cleared", "stopping"]) -> None:
         """Tell every partition that the attempts of a process are not to blame for its end."""
-        claim = Claim(call_id="", call_offset=-1, nonce="", kind="cleared", process=process)
+        claim = Claim(call_id="", call_offset=-1, nonce="", kind=why, process=process)
         await asyncio.gather(*(self.claim(claim, n) for n in range(self._claim_partitions)))
 
     async def result(self, result: Result, traceparent: str) -> None:

@@ -1,7 +1,7 @@
 """Decides when a call may start in this process, while another is suspected of crashing it.
 
-With no suspect, nothing waits here. Otherwise no wait is long: side effects are held back for ten
-seconds at most, and after each call that runs alone, all that waited for it get in.
+With no suspect, nothing waits here. After a crash, side effects are held back for ten seconds at
+most. After a second one, every call waits for a suspect that runs alone, but for one at a time.
 """
 
 import asyncio
@@ -29,6 +29,7 @@ class _Run:
 
     running: dict["_Run", float]
     has_effects: bool = False
+    is_old_suspect: bool = False
 
     def __enter__(self) -> None:
         self.running[self] = time.monotonic()
@@ -50,6 +51,11 @@ class Quarantine:
         self._in_line = self._starting = 0
         self._one_started = asyncio.Event()
         self._gathered: dict[Suspect, asyncio.Future[float | None]] = {}
+
+    @property
+    def old_suspects(self) -> bool:
+        """Whether one runs that is too old to try alone, and so could be behind any crash."""
+        return any(run.is_old_suspect for run in self._running)
 
     @contextmanager
     def suspecting(self) -> Iterator[None]:
@@ -73,8 +79,11 @@ class Quarantine:
         return _Run(self._running, has_effects)
 
     @asynccontextmanager
-    async def watched(self) -> AsyncIterator[Callable[[], None]]:
+    async def watched(self, *, is_old: bool) -> AsyncIterator[Callable[[], None]]:
         """Yield what lets the next one start. So an instant crash comes from one of the latest."""
+        if is_old:  # It goes last, so that the younger suspects really are alone.
+            await asyncio.sleep(_GATHER_S)
+            await _until(lambda: not self._gathered and not self._alone.locked())
         self._in_line += 1
         try:
             async with self._line:
@@ -85,7 +94,7 @@ class Quarantine:
                 await self._no_one_alone.wait()
         finally:
             self._in_line -= 1
-        with _Run(self._running), ExitStack() as starting:
+        with _Run(self._running, is_old_suspect=is_old), ExitStack() as starting:
             self._starting += 1
             starting.callback(self._note_start)
             yield starting.close

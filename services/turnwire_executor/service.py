@@ -189,16 +189,18 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
         for lane in self._lanes.values():
             lane.close()
         await self._wait_for_lanes(_HAND_OVER_S)
+        if self._lane_tasks:
+            with suppress(TimeoutError):  # This is no crash, so it must not count against them.
+                await asyncio.wait_for(
+                    self._publisher.clear(self._publisher.process, "stopping"), 1
+                )
         await self._commit()
         for task in filter(None, (*loops, self._opening)):
             task.cancel()
         await asyncio.wait([asyncio.create_task(self._subscriber.stop())], timeout=2)
         await self._wait_for_lanes(_DRAIN_S)
-        if self._lane_tasks:
-            for task in self._lane_tasks:
-                task.cancel()
-            with suppress(TimeoutError):  # This is no crash, so it must not count against them.
-                await asyncio.wait_for(self._publisher.cleared(self._publisher.process), 1)
+        for task in self._lane_tasks:
+            task.cancel()
 
     async def _wait_for_lanes(self, timeout_s: float) -> None:
         if self._lane_tasks:

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _MOST_CRASHES = 5
 """A call is given up after this many attempts were cut short, even if no one is to blame."""
-_LONGEST_LIFE_S = 20
+_LONGEST_LIFE_S = 6
 """To run an older one alone would hold up every other call for too long. It is given up after
 the third crash instead, which is the second that its claims show."""
 _CROWD = 24
@@ -40,8 +40,8 @@ class Suspect:
 
     @classmethod
     def of(cls, tool: str, crashes: list[Attempt]) -> "Suspect | None":
-        watched = [attempt for attempt in crashes if attempt.claim.kind != "plain"]
-        return cls(tool, watched) if watched and watched[-1].age_s <= _LONGEST_LIFE_S else None
+        watched = _watched(crashes)
+        return cls(tool, watched) if watched and not is_too_old(crashes) else None
 
     @property
     def window_s(self) -> float:
@@ -54,9 +54,17 @@ class Suspect:
         return not _YOUNG_S < self.crashes[-1].age_s < _OLD_S
 
 
+def is_too_old(crashes: list[Attempt]) -> bool:
+    return any(attempt.age_s > _LONGEST_LIFE_S for attempt in _watched(crashes)[-1:])
+
+
 def is_hopeless(crashes: list[Attempt]) -> bool:
-    too_old = sum(attempt.age_s > _LONGEST_LIFE_S for attempt in crashes)
+    too_old = sum(attempt.age_s > _LONGEST_LIFE_S for attempt in _watched(crashes))
     return too_old >= 2 or len(crashes) >= _MOST_CRASHES
+
+
+def _watched(crashes: list[Attempt]) -> list[Attempt]:
+    return [attempt for attempt in crashes if attempt.claim.kind != "plain"]
 
 
 def line_up(suspects: list[Suspect]) -> Iterator[tuple[Suspect, float | None]]:

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from turnwire.errors import SetupError
-from turnwire.tools import Tool
+from turnwire.tools import Tool, collecting
 from turnwire_executor.discovery import find_tools
 
 
@@ -45,10 +45,14 @@ async def open_module(name: str) -> AsyncIterator[Toolbox]:
 
 
 def load_module(name: str) -> tuple[ModuleType, Toolbox]:
-    known = set(sys.modules)
-    module = _import(name)
+    with collecting() as declared:
+        # What its package imports, such as another executor's module, is not this one's concern.
+        if not name.endswith(".py") and (package := name.rpartition(".")[0]):
+            _import(package)
+        known = set(sys.modules)
+        module = _import(name)
     imported = [each for key, each in list(sys.modules.items()) if key not in known]
-    if not (tools := find_tools(module, imported)):
+    if not (tools := find_tools(module, imported, declared)):
         raise SetupError(f"{name} has no function marked with `@tool`.")
     return module, Toolbox(tools)
 

@@ -250,3 +250,58 @@ async def test_a_result_that_its_topic_refuses_is_cut_and_those_in_its_batch_are
         await world.settle()
     assert world.result(large).original_bytes == 100_000
     assert {len(world.result(each).content) for each in small} == {2000}
+
+
+@simulated
+async def test_a_rebalance_and_one_kill_hold_up_no_side_effect_for_long():
+    async with World(Random(0), replicas=2) as world:
+        world.owners = [0] * PARTITIONS
+        slow = [world.call("search", seconds=60) for _ in range(6)]
+        for owner in (0, None, 1):
+            world.owners = [owner] * PARTITIONS
+            await asyncio.sleep(2)
+        await asyncio.sleep(16)
+        world.processes[1].kill()
+        await asyncio.sleep(2)
+        await load(world, 100, ["charge"], per_s=1)
+        await world.settle()
+    assert {world.result(call_id).status for call_id in world.calls} == {"ok"}
+    assert max(map(world.took_s, world.calls.keys() - {*slow})) < 15
+
+
+@simulated
+async def test_no_call_is_blamed_while_a_slow_leak_runs_beside_it():
+    async with World(Random(0)) as world:
+        await asyncio.sleep(1)
+        culprit = world.call("look", seconds=30, then="crash")
+        await asyncio.sleep(25)
+        for _ in range(70):
+            world.call("search", seconds=26)
+        await world.settle()
+    assert (blamed(world), len(world.crashes[culprit])) == (set(), 3)
+
+
+@simulated
+async def test_an_idempotent_call_starts_again_as_soon_as_a_stopping_replica_hands_it_over():
+    async with World(Random(0), replicas=2) as world:
+        world.owners = [0] * PARTITIONS
+        call_id, leaving = world.call("put", seconds=40, timeout_s=60), world.processes[0]
+        await asyncio.sleep(5)
+        await leaving.replica.publisher.clear(leaving.replica.publisher.process, "stopping")
+        world.owners = [1] * PARTITIONS
+        await asyncio.sleep(20)
+        leaving.kill()
+        await world.settle()
+    assert world.result(call_id).status == "ok"
+
+
+@simulated
+async def test_a_long_idempotent_call_survives_two_kills():
+    async with World(Random(0)) as world:
+        await asyncio.sleep(1)
+        call_id = world.call("put", seconds=60, timeout_s=600)
+        for _ in range(2):
+            await asyncio.sleep(30)
+            world.processes[0].kill()
+        await world.settle()
+    assert world.result(call_id).status == "ok"

@@ -65,6 +65,7 @@ async def test_a_burst_of_costly_requests_is_read_in_order_and_lets_another_clie
     rig = make_rig(partitions=1, clients={"default": {}, "other": {}})
     await rig.start()
     async with rig.client() as client, rig.client("other") as other, rig.producer() as producer:
+        await other.ask("warm up")
         for number in range(150):
             schema = {"pattern": rf"^\p{{L}}{{1,70}}x{number}$"}
             fields = {"conversation_id": "c", "request_id": str(number), "deadline_s": 1e-6}

@@ -44,13 +44,14 @@ def write(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "billing.py").write_text(BILLING)
     (tmp_path / "between.py").write_text("from billing import refund")
+    (tmp_path / "helpers.py").write_text("from billing import RATE")
 
     def write(source):
         (tmp_path / "desk.py").write_text(HEAD + dedent(source))
         return str(tmp_path / "desk.py")
 
     yield write
-    for name in ("desk", "billing", "between"):
+    for name in ("desk", "billing", "between", "helpers", "shop", "shop.reads", "shop.payments"):
         sys.modules.pop(name, None)
 
 
@@ -91,7 +92,7 @@ async def test_a_decorator_sees_the_name_and_kind_of_the_function(write):
         ("TOOLS = [tool(name=name)(lambda: 1) for name in 'ab']", ["a", "b"]),
         ("TOOLS = {'x': (own, {tool(name='a')(lambda: 1)})}\nTOOLS['loop'] = TOOLS", ["a"]),
         ("alias = own", []),
-        ("@tool\ndef off(): ...\ndel off", []),
+        ("@tool\ndef own(): ...", []),
         ("class Desk:\n    def pay(self): ...\npay = tool(Desk().pay)", ["pay"]),
         ("from billing import *", ["refund", "void"]),
         ("from billing import refund", ["refund"]),
@@ -114,6 +115,9 @@ async def test_a_module_serves_the_tools_that_it_names_and_no_more(write, source
         ("guarded = guard(own)", "'own'.*both with and without"),
         ("@tool\nasync def pay():\n    yield", "'pay'.*yield"),
         ("import billing", "'refund'.*from billing import refund"),
+        ("import billing, helpers", "'refund'.*from billing import refund"),
+        ("for n in 'ab':\n    @tool(name=n)\n    def pay(): ...", "'a'.*place in a list"),
+        ("tool(name='pay')(lambda: None)", "'pay'.*Give it a name"),
         ("import between", "'refund'.*from billing import refund"),
         ("from billing import ALL", "'refund'.*from billing import refund"),
         ("from billing import refund, ALL", "'void'.*from billing import void"),
@@ -137,3 +141,12 @@ async def test_doctor_finds_what_the_executor_would(write, tmp_path, source, pro
     write(source)
     found = await check_module("desk.py", tmp_path, {}, announced=["own"])
     assert problem in found if problem else found is None
+
+
+async def test_a_package_can_hold_the_modules_of_two_executors(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (package := tmp_path / "shop").mkdir()
+    (package / "__init__.py").write_text("from . import payments, reads")
+    (package / "payments.py").write_text(BILLING)
+    (package / "reads.py").write_text(HEAD)
+    assert list(await served("shop.reads")) == ["own"]
