@@ -23,8 +23,8 @@ class EarlierCall(Record):
 def earlier_call(call: ApprovalRequested, events: Sequence[CallEvent] = ()) -> EarlierCall | None:
     """Of the calls that `call` may repeat, the one that is likeliest to have gone through.
 
-    Those are the one that it names, and any of its own turn, which may have ended after it began
-    to wait. An event that was stored with no `context` has no reason either, so any call counts.
+    Those are the one that it names, any of its own turn, and any that is still unknown: a model
+    rewords arguments. An event that was stored with no `context` names none, so any call counts.
 
     Args:
         call: The waiting call.
@@ -33,11 +33,12 @@ def earlier_call(call: ApprovalRequested, events: Sequence[CallEvent] = ()) -> E
     named = call.earlier_call_id
     found = {named: EarlierCall(call_id=named)} if named else {}
     arguments = {each.call_id: each.arguments for each in events if isinstance(each, ToolCalled)}
+    settled = {each.call_id for each in events if isinstance(each, ToolLateResult)}
     for event in events:
         is_related = event.call_id == named or event.request_id == call.request_id
         if isinstance(event, ToolCalled) or event.tool != call.tool:
             continue
-        if is_related or call.context is None:
+        if is_related or event.call_id not in settled or call.context is None:
             found[event.call_id] = EarlierCall(
                 call_id=event.call_id,
                 arguments=arguments.get(event.call_id),

@@ -102,13 +102,17 @@ def earlier_calls(db):
     return {call.call_id: call.earlier_call for call in queries.inbox(db, None, limit=9).approvals}
 
 
-def test_a_waiting_call_has_the_earlier_call_that_it_names_and_no_unrelated_one(db, topic):
+def test_a_waiting_call_is_warned_of_an_earlier_turns_call_of_its_tool_until_that_is_settled(
+    db, topic
+):
     add(db, *unknown_outcome(topic, "a"), *unknown_outcome(topic, "b", tool="pay", turn=2))
     asked = {"turn": 2, "context": {}}
     add(db, topic.event("c", "approval.requested", call_id="repeat", earlier_call_id="a", **asked))
     add(db, topic.event("c", "approval.requested", call_id="other", **asked))
     repeated = EarlierCall(call_id="a", arguments={"loan": "a"})
-    assert earlier_calls(db) == {"repeat": repeated, "other": None}
+    assert earlier_calls(db) == {"repeat": repeated, "other": repeated}
+    add(db, topic.event("c", "tool.late_result", call_id="a", status="error"))
+    assert (earlier_calls(db)["repeat"].status, earlier_calls(db)["other"]) == ("error", None)
 
 
 def test_a_call_stored_with_no_reason_is_warned_of_any_unknown_outcome_of_its_tool(db, topic):

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from turnwire import Client
 from turnwire.client import new_id
-from turnwire.errors import SetupError, TurnError
+from turnwire.errors import NoAnswerError, SetupError, TurnError
 from turnwire_ops.talk.calls import Calls, WaitingCall
 from turnwire_ops.talk.keyboard import discard_typing, read_line
 from turnwire_ops.talk.wording import all_of, fate
@@ -57,12 +57,12 @@ async def ask(calls: Calls, call: WaitingCall, *, by: str) -> Approval | None:
 
 async def submit(client: Client, calls: Calls, call: WaitingCall, approval: Approval) -> bool:
     """Send a decision and return whether it applied. If it did not, say what happened instead."""
-    decision_id, problem = new_id(), ""
+    decision_id, problem = new_id(), None
     if not call.ending:
         try:
             await _send(client, call, approval.model_copy(update={"request_id": decision_id}))
         except TurnError as refusal:
-            problem = str(refusal)
+            problem = refusal
             with suppress(TimeoutError):
                 async with asyncio.timeout(_EXPLANATION_S):
                     await calls.until(lambda: call.explains(decision_id))
@@ -70,8 +70,11 @@ async def submit(client: Client, calls: Calls, call: WaitingCall, approval: Appr
     is_as_asked = not isinstance(ending, ToolFinished) or ending.status == "rejected"
     if ending and ending.decision_id == decision_id and is_as_asked:
         return True
-    truth = fate(call.request, ending) if ending else problem
-    err.print(line(f"  ! Your decision did not apply. {truth}", "red"))
+    if isinstance(problem, NoAnswerError) and not ending:
+        truth = "may or may not have arrived. A call takes only one, so you can send it again."
+    else:
+        truth = f"did not apply. {fate(call.request, ending) if ending else problem}"
+    err.print(line(f"  ! Your decision {truth}", "red"))
     return False
 
 

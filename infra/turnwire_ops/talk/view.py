@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from turnwire import TokensDiscarded
-from turnwire_ops.talk.wording import all_of, signature, warning
+from turnwire_ops.talk.wording import all_of, signature, spelled, warning
 from turnwire_ops.terminal import err, line, out, plain
 from turnwire_schemas.events import (
     ApprovalRequested,
@@ -64,12 +64,14 @@ def describe(event: Event) -> Text | None:
             parts = [f"  ? {all_of(event)} needs approval", warning(earlier_call(event))]
             return line(". ".join(filter(None, parts)), "yellow")
         case ToolCalled():
-            approval = f", approved by {event.decided_by}" if event.decided_by else ""
+            approval = f", approved by {spelled(event.decided_by)}" if event.decided_by else ""
             return line(f"  → {signature(event)}", "cyan", limit=300) + line(approval, "cyan")
         case ToolFinished():
             style = "dim" if event.status == "ok" else "yellow"
             by = (
-                f" by {event.decided_by}" if event.status == "rejected" and event.decided_by else ""
+                f" by {spelled(event.decided_by)}"
+                if event.status == "rejected" and event.decided_by
+                else ""
             )
             return line(f"  ← {event.tool} {event.status}{by}: {event.content}", style, limit=300)
         case TurnFailed() | RequestRejected():
