@@ -20,12 +20,12 @@ from turnwire_schemas.limits import MAX_SCHEMA_BYTES, MAX_SCHEMA_VALUES, json_pr
 STORED = {"is_stored": True}
 """The pydantic context for reading a catalog: a refused schema then fails only its own tool."""
 
-_COMPILE_STEPS = 30_000
-_LEAST_CHECK_STEPS, _CHECK_STEPS_PER_BYTE, _MOST_CHECK_STEPS = 15_000, 4, 300_000
+_COMPILE_STEPS = 100_000
+_LEAST_CHECK_STEPS, _CHECK_STEPS_PER_BYTE, _MOST_CHECK_STEPS = 100_000, 4, 300_000
 _MAX_CACHED_BYTES = 4096
 _MAX_LONG_DIGITS = 4000
-_LONG_INTEGER = re.compile(rb"[:,\[]-?(\d{18,}+)")
-_EXTREME_NUMBER = re.compile(rb"[:,\[]-?(?:\d{17}|[\d.]++e)")
+_LONG_INTEGER = re.compile(rb"[:,\[]-?(\d{21,}+)")
+_EXTREME_NUMBER = re.compile(rb"[:,\[]-?(?:\d{21}|[\d.]++e)")
 
 
 class Validator:

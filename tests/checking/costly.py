@@ -1,6 +1,7 @@
 """Schemas and values that would keep an unbounded checker busy, each with its true verdict."""
 
 import random
+from itertools import product
 from typing import Any, NamedTuple
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
@@ -101,7 +102,8 @@ def small_cases():
             {"patternProperties": {r"^((a*)*\2b|a*)$": False}}, {"a" * 40: 1}, False
         ),
         "large patterns": Case(_patterns(rf"\p{{L}}{{150}}{n}+" for n in range(50)), "a", False),
-        "the largest pattern": Case({"pattern": r"^\p{L}{1,70}x$"}, "a", False),
+        "the largest pattern": Case({"pattern": r"^\p{L}{1,235}x+$"}, "a", False),
+        "a run that starts anywhere": Case({"pattern": "^.*a[ab]{2000}c"}, _letters(1500), False),
         "folded patterns": Case({"pattern": "(?i)" + r"\p{Any}" * 500}, "a", False),
         "nested counts": Case({"pattern": "((a{1000}){1000}){1000}"}, "a", False),
     }
@@ -111,6 +113,7 @@ def large_cases():
     """Each has a large schema or a large value."""
     wide = [{"properties": {"a": {"minimum": n, "maximum": n}}} for n in range(600)]
     names = [f"name{n}" for n in range(15_000)]
+    alike = [*map(list, product(range(9 * 10**16 - 7, 9 * 10**16 + 8), repeat=3))]
     return {
         "a schema of 4 MiB": Case({"enum": [f"{n:060}" for n in range(65_000)]}, "x", False),
         "20,000 chained references": Case(chain("allOf", 20_000, width=1), "x", False),
@@ -124,6 +127,15 @@ def large_cases():
         "long integers in a draft 4 enum": Case(
             {"$schema": DRAFT_4, "enum": [2**63 + n for n in range(10_000)]}, 1, False
         ),
+        "lists that share a hash": Case({"required": alike}, {}, False),
+        "the same in a draft 4 enum": Case({"$schema": DRAFT_4, "enum": alike}, 1, False),
+        "unclosed classes": Case({"pattern": "[" * 20_000}, "a", False),
+        "unclosed classes in a lookahead": Case({"pattern": "^(?=" + "[" * 20_000}, "a", False),
+        "unclosed properties": Case({"pattern": r"\p{" * 2500}, "a", False),
+        "counts of counts": Case({"pattern": "a" + "{999999}" * 3000}, "a", False),
+        "many escapes": Case({"pattern": r"\d" * 2900}, "a", False),
+        "control escapes": Case({"pattern": r"\cA" * 950}, "a", False),
+        "folded classes": Case({"pattern": "(?i)(?<=a)" + r"[\w\W]" * 240}, "a", False),
         "many patterns": Case(
             _patterns(f"a[ab]{{14}}{n}|$" for n in range(150)), _letters(2000), True
         ),

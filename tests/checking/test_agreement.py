@@ -41,6 +41,12 @@ def any_schema(rng, depth=3):
     def some(options):
         return rng.sample(options, rng.randint(1, 2))
 
+    def tagged():
+        tags = [rng.choice([{"const": tag}, {"enum": [tag]}]) for tag in rng.sample(SCALARS, 4)]
+        if rng.random() < 0.5:
+            tags = [{"properties": {"a": tag}} for tag in tags]
+        return [any_schema(rng, 0) | tag for tag in tags]
+
     choices = [
         (["type"], lambda: rng.choice([rng.choice(TYPES), some(TYPES)])),
         (["const"], lambda: any_value(rng, 1)),
@@ -56,6 +62,7 @@ def any_schema(rng, depth=3):
     ]
     nesting = [
         (ONE, part),
+        (["anyOf", "oneOf"], tagged),
         (["allOf", "anyOf", "oneOf"], lambda: [part() for _ in range(rng.randint(1, 3))]),
         (["prefixItems", "items"], lambda: [part(), part()]),
         (["properties"], lambda: {name: part() for name in some(NAMES)}),
@@ -104,12 +111,14 @@ def test_a_damaged_schema_is_refused_or_used_and_nothing_else(draft, schemas=600
         Validator(schema, is_stored=True).problem(any_value(rng))
 
 
-def test_a_pattern_finds_what_the_backtracking_engine_finds(patterns=600):
+def test_a_pattern_finds_what_the_backtracking_engine_finds(patterns=1500):
     rng = random.Random(1)
     pieces = ["a", "b", ".", "[ab]", "[(]", r"\)", "(a|b)", "(?=a)", "(?!.*b)", "(?=a|.b)", "|"]
     pieces += ["a*", "b?", ".{1,2}", "[^a]{2,3}", "$", "(?<!a)", r"(.)\1", "(?:ab){2}"]
+    pieces += ["^", "(a.{0,2})", "(a|b){0,2}", "[[:alpha:]]{1,2}", r"\x61", "b{1,3}$"]
+    frames = ["{}", "^{}", "^{}$", "^({})$", "(?!b)^{}"]
     for _ in range(patterns):
-        source = rng.choice(["^", "^", ""]) + "".join(rng.choices(pieces, k=rng.randint(1, 4)))
+        source = rng.choice(frames).format("".join(rng.choices(pieces, k=rng.randint(1, 4))))
         pattern = Pattern(source, plenty())
         unbounded = jsonschema_rs.validator_for({"pattern": source})
         for text in ("".join(rng.choices("aab()é\n", k=rng.randrange(5))) for _ in range(15)):

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from tests.checking.costly import chain, expression, expression_schema, large_cases, small_cases
 from turnwire import SetupError, tool
+from turnwire_schemas.checking.pattern_syntax import measure
 from turnwire_schemas.validation import Validator
 
 
@@ -148,6 +149,9 @@ def test_ordinary_patterns_work(pattern, fitting, unfitting):
         ({"pattern": "(a{1000}){1000}"}, "take too long to compile"),
         ({"anyOf": [{"$ref": "#"}]}, "go round in a circle"),
         ({"pattern": "(a"}, "not a regular expression"),
+        ({"pattern": "[" * 14_000}, "not a regular expression"),
+        ({"pattern": "^(?=" + "[" * 14_000}, "not a regular expression"),
+        ({"required": [[n] for n in range(3000)]}, "take too long to compile"),
         ({"$ref": "#/$defs/a"}, "leads to no schema"),
         ({"$schema": "urn:mine"}, "is no draft"),
         ({"properties": {"a": {"minLength": -1}}}, "minLength: -1 is less than"),
@@ -162,6 +166,17 @@ def test_a_refused_schema_is_told_why(schema, cause):
 def test_a_value_that_cannot_be_checked_is_told_so_even_under_not():
     schema, value, _ = small_cases()["backtracking under not"]
     assert Validator(schema).problem(value).startswith("it cannot be checked, because")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("a.{900}b", "^?a.{900}b", "^a.{900}b|c", "^(?m:a).{900}b", "^.*a.{900}b"),
+        *("^.{1,}a.{900}b", "^(.{0,900}a)+b", "^((.{0,900}a)?)*b", "^.{0,900}a.{900}b"),
+    ],
+)
+def test_a_run_that_can_start_at_many_places_is_priced_in_full(pattern):
+    assert measure(pattern).places(1000) > 900
 
 
 def test_a_message_quotes_little_of_a_large_value():

@@ -31,7 +31,9 @@ _ARITHMETIC = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "mu
 _FORMATS = ("format", "contentEncoding", "contentMediaType")
 
 
-def assertions(schema: JsonObject, draft: int, budget: Budget) -> Iterator[Rule]:
+def assertions(
+    schema: JsonObject, draft: int, budget: Budget, pattern: Callable[[str], Pattern]
+) -> Iterator[Rule]:
     if "type" in schema:
         yield _type(schema["type"], draft)
     if "const" in schema and draft >= Draft6:
@@ -46,7 +48,7 @@ def assertions(schema: JsonObject, draft: int, budget: Budget) -> Iterator[Rule]
     if draft <= Draft7 and not schema.keys().isdisjoint(_FORMATS):  # Later, they only annotate.
         yield _format({k: schema[k] for k in _FORMATS if k in schema}, draft)
     if "pattern" in schema:
-        yield _pattern(Pattern(schema["pattern"], budget))
+        yield _pattern(pattern(schema["pattern"]))
     if schema.get("uniqueItems"):
         yield Rule(list, _repeated_items, native_steps=None)
 
@@ -107,13 +109,14 @@ def _one_of(options: list[Any], budget: Budget) -> Rule:
             return False
         return identity(value, budget) in allowed
 
-    def complaint() -> str:
-        return f"is not {'one of ' * (len(options) != 1)}{_listing(options)}"
-
     native_steps: float | None = 0.1 if types <= {str} else 2 * len(options)
     if types & {list, dict} or any(map(is_extreme, options)):
         native_steps = None
-    return Rule(object, _asserting(holds, complaint, "constant"), native_steps)
+    return Rule(object, _asserting(holds, lambda: none_of(options), "constant"), native_steps)
+
+
+def none_of(options: list[Any]) -> str:
+    return f"is not {'one of ' * (len(options) != 1)}{_listing(options)}"
 
 
 def _listing(options: list[Any]) -> str:

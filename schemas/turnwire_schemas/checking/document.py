@@ -26,6 +26,7 @@ RECURSIVE_ANCHOR = "#"
 """`$recursiveAnchor` is kept as a dynamic anchor, under a name that no other can have."""
 
 _DRAFT_AT = {uri.partition(":")[2].rstrip("#"): draft for draft, uri in DRAFTS.items()}
+_LATEST_AT = ("//json-schema.org/schema", "//spec.openapis.org/oas/3.1/dialect/")
 _BY_NAME = {
     *("properties", "patternProperties", "dependentSchemas", "dependencies"),
     *("$defs", "definitions"),
@@ -57,6 +58,8 @@ class Document:
         self._admitted: set[int] = set()
         self._homes: dict[int, Resource] = {}
         self._parts = 0
+        self._has_draft_4 = False
+        self._comparing_steps = 0.0
         self._add_root("https://schema.invalid/", schema)
 
     @property
@@ -114,7 +117,7 @@ class Document:
             self._check_form(schema)
 
     def _check_form(self, schema: JsonObject) -> None:
-        self._budget.spend(5 + count_values(to_json(schema)) / 15)
+        self._budget.spend(5 + count_values(to_json(schema)) / 15 + self._comparing_steps)
         meta_schema = _meta_schema(self.home(schema).draft)
         if meta_schema.is_valid(schema):
             return
@@ -130,6 +133,9 @@ class Document:
 
     def _index(self, schema: JsonObject, outer: Resource) -> None:
         home = self._homes[id(schema)] = self._name(schema, outer)
+        self._has_draft_4 |= home.draft == Draft4
+        for items in _sets(schema, with_enum=self._has_draft_4):
+            self._comparing_steps += _comparing_steps(items)
         for part in _parts(schema):
             self._parts += 1
             if self._parts > MAX_SUBSCHEMAS:
@@ -165,7 +171,7 @@ class Document:
 def _draft(schema: JsonObject, default: int) -> int:
     if not isinstance(uri := schema.get("$schema"), str):
         return default
-    if (address := uri.partition(":")[2].rstrip("#")) == "//json-schema.org/schema":
+    if (address := uri.partition(":")[2].rstrip("#")).startswith(_LATEST_AT):
         return Draft202012
     if address not in _DRAFT_AT:
         raise ValueError(f"its $schema {quote(uri)} is no draft from 4 to 2020-12")
@@ -179,6 +185,25 @@ def _parts(schema: JsonObject) -> Iterator[Any]:
                 yield from value.values()
             else:
                 yield from value if isinstance(value, list) else [value]
+
+
+def _sets(schema: JsonObject, *, with_enum: bool) -> list[list[Any]]:
+    """The lists in which a draft's own schema looks for repeated items."""
+    found = [schema.get("required"), schema.get("type"), with_enum and schema.get("enum")]
+    for keyword in ("dependencies", "dependentRequired"):
+        if isinstance(by_name := schema.get(keyword), dict):
+            found += by_name.values()
+    return [items for items in found if isinstance(items, list)]
+
+
+def _comparing_steps(items: list[Any]) -> float:
+    """jsonschema_rs compares each pair of items that share a hash, as these can be made to."""
+    alike = [
+        item
+        for item in items
+        if isinstance(item, list | dict) or (isinstance(item, int) and abs(item) >= 2**53)
+    ]
+    return len(alike) * len(to_json(alike)) / 20 if alike else 0
 
 
 @cache

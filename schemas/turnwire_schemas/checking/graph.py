@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from jsonschema_rs import Draft6, Draft7, Draft201909, Draft202012
 
 from turnwire_schemas.base import JsonObject
-from turnwire_schemas.checking import applicators
+from turnwire_schemas.checking import applicators, unions
 from turnwire_schemas.checking.assertions import assertions, nothing, required
 from turnwire_schemas.checking.budget import Budget, TooCostlyError
 from turnwire_schemas.checking.check import MAX_NESTED_SCHEMAS, Node, Rule
 from turnwire_schemas.checking.document import RECURSIVE_ANCHOR, Document, Resource
 from turnwire_schemas.checking.patterns import Pattern
+from turnwire_schemas.checking.tags import find_tags
 
 _MAX_NATIVE_DEPTH = 40
 _DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
@@ -27,6 +29,7 @@ class Graph:
         self._nodes: dict[int, Node] = {}
         self._document, self._budget = Document(schema, budget), budget
         self._anchors: dict[Resource, dict[str, Node]] = {}
+        self._pattern = cache(partial(Pattern, budget=budget))
         self._pending: list[JsonObject] = []
         self.root = self._node(schema)
         while self._pending:
@@ -98,7 +101,7 @@ class Graph:
         if home.draft <= Draft7 and "$ref" in schema:
             node.rules += self._references(schema, home)
             return
-        node.rules += assertions(schema, home.draft, self._budget)
+        node.rules += assertions(schema, home.draft, self._budget, self._pattern)
         node.rules += self._for_objects(schema, home.draft)
         node.rules += self._for_arrays(schema, home.draft)
         node.rules += self._references(schema, home)
@@ -132,13 +135,18 @@ class Graph:
             yield applicators.also(self._node(part))
         for keyword in ("anyOf", "oneOf"):
             if keyword in schema:
-                nodes = list(map(self._node, schema[keyword]))
-                yield applicators.alternatives(nodes, only_one=keyword == "oneOf")
+                yield self._union(schema[keyword], only_one=keyword == "oneOf")
         if "not" in schema:
             yield applicators.negation(self._node(schema["not"]), schema["not"])
         if "if" in schema and draft >= Draft7:
             parts = (schema.get(keyword, True) for keyword in ("if", "then", "else"))
             yield applicators.condition(*map(self._node, parts))
+
+    def _union(self, parts: list[JsonObject | bool], *, only_one: bool) -> Rule:
+        nodes = list(map(self._node, parts))
+        if tags := find_tags(parts, self._document, self._budget):
+            return unions.tagged(nodes, tags, only_one=only_one)
+        return unions.alternatives(nodes, only_one=only_one)
 
     def _for_objects(self, schema: JsonObject, draft: int) -> Iterator[Rule]:
         named = schema.get("properties", {})
@@ -154,7 +162,7 @@ class Graph:
         rest = self._rest(schema.get("additionalProperties"), "property")
         if rest or "patternProperties" in schema:
             parts = schema.get("patternProperties", {}).items()
-            patterns = {Pattern(source, self._budget): self._node(part) for source, part in parts}
+            patterns = {self._pattern(source): self._node(part) for source, part in parts}
             yield applicators.other_properties(set(named), patterns, rest)
         if "propertyNames" in schema and draft >= Draft6:
             yield applicators.property_names(self._node(schema["propertyNames"]))

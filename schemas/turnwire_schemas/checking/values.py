@@ -45,7 +45,9 @@ def identity(value: Any, budget: Budget) -> Hashable:
 
 def is_extreme(value: Any) -> bool:
     """jsonschema_rs compares such a number digit by digit, hundreds of times more slowly."""
-    return type(value) in (int, float) and value != 0 and not 1e-9 < abs(value) < 1e16
+    if type(value) is int:
+        return value.bit_length() > 64
+    return type(value) is float and value != 0 and not 1e-9 < abs(value) < 1e16
 
 
 def arithmetic_steps(number: float) -> float:
