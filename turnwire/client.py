@@ -160,9 +160,9 @@ class Client:
         """Cancel the running turn, or the running or queued one with `request_id`."""
         return await self.submit(Cancel(conversation_id=conversation_id, request_id=request_id))
 
-    async def erase(self, conversation_id: str) -> Event:
-        """Cancel the conversation's turns and delete its history."""
-        return await self.submit(Erase(conversation_id=conversation_id))
+    async def erase(self, conversation_id: str, *, request_id: str | None = None) -> Event:
+        """Cancel the conversation's turns and delete its history, once for each `request_id`."""
+        return await self.submit(Erase(conversation_id=conversation_id, request_id=request_id))
 
     async def submit(self, request: Append | Approval | Cancel | Erase) -> Event:
         """Publish a request that starts no turn, and return the event that answers it.

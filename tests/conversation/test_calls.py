@@ -221,6 +221,15 @@ def test_a_repeat_is_known_however_its_numbers_are_written(again, kind):
     assert driver.events[-1].type == kind
 
 
+@pytest.mark.parametrize("arguments", [({}, {"unit": "EUR"}), ({"unit": "EUR", "value": None}, {})])
+def test_a_repeat_is_known_whether_or_not_it_spells_out_a_default(arguments):
+    tool = spec("pay", {"unit": {"default": "EUR"}, **ANYTHING}, needs_approval=False)
+    driver = Driver(tools=[tool])
+    driver.result(driver.make(call("pay", **arguments[0]))[0], status="outcome_unknown")
+    driver.make(call("pay", **arguments[1]), when_busy="interrupt")
+    assert driver.events[-1].type == "approval.requested"
+
+
 def test_a_doubt_that_version_1_stored_still_guards_its_call():
     driver = Driver(tools=[spec("pay", ANYTHING, needs_approval=False)])
     (call_id,) = driver.make(call("pay", value=5.0))

@@ -303,7 +303,7 @@ def test_an_approval_on_a_replica_that_does_not_know_its_agent_is_kept_for_one_t
     newer = driver.world
     driver.configure(name="older")
     assert driver.decide_on(call_id, by="ann", arguments={"loan": "L-2"}) + driver.wait(10) == []
-    assert brief(driver.decide_on(call_id, "reject")) == ["request.rejected not_applicable"]
+    assert "approved by ann, and runs" in driver.decide_on(call_id, "reject")[0].error.message
     driver.world = newer
     (called,) = driver.feed(Resumed())
     assert (called.decided_by, called.arguments) == ("ann", {"loan": "L-2"})

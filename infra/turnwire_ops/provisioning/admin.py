@@ -109,7 +109,9 @@ class Admin:
     def coordinates_groups(self) -> bool:
         """A new cluster starts its group coordinator only once it is asked for it."""
         # Not `list_consumer_group_offsets`: librdkafka crashes on a coordinator that is starting.
-        return self._client.describe_consumer_groups(["none"])["none"].exception() is None
+        # And a question that it misses while it starts is not asked again until its timeout.
+        asked = self._client.describe_consumer_groups(["none"], request_timeout=3)
+        return asked["none"].exception() is None
 
     def create_topics(self, topics: Collection[Topic], replication: int) -> None:
         if topics:

@@ -84,10 +84,12 @@ export class Decision {
       part.style.height = `${part.getBoundingClientRect().height}px`;
       fill(part);
     }
+    const hadRun = this.#ending?.type === "tool.called";
+    const known = this.#ending && (hadRun ? " The call had been approved." : " The call did not run.");
     this.#ending = null;
     fill(this.status, badge("erased"));
     fill(this.#why);
-    fill(this.#outcome, h("p.verdict", explanation));
+    fill(this.#outcome, h("p.verdict", explanation, known));
   }
 
   #offer() {
@@ -174,7 +176,7 @@ export class Decision {
     const isAsAsked = isOwn && (ending.type === "tool.called" || ending.status === "rejected");
     const hasFailed = Boolean(latest) && !isAsAsked;
     const kind = latest?.decision === "reject" ? "rejection" : "approval";
-    const failure = hasFailed && `Your ${kind} did not apply. `;
+    const failure = hasFailed && !isOwn && `Your ${kind} did not apply. `;
     const verdict = h(`p.verdict.${hasFailed ? "bad" : "plain"}`, failure, fate(this.call, ending));
     if (this.isOpen) {
       this.#close();

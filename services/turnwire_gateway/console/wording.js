@@ -19,8 +19,8 @@ export function why(call, earlier) {
     return ["plain", (call.context && REASONS[call.reason]) || unsaid];
   }
   const details = [
+    earlier.content && `Its late result: “${spelled(earlier.content)}”`,
     earlier.arguments && `It had ${exactJson(earlier.arguments)}.`,
-    earlier.content && `Its late result: ${spelled(earlier.content)}`,
   ].filter(Boolean).join(" ");
   const subject = "An earlier call of this tool";
   switch (earlier.status ?? "outcome_unknown") {

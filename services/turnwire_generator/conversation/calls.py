@@ -44,8 +44,8 @@ def admit(t: Transition, call: OpenCall) -> None:
     elif problem := t.toolset.problem(call.tool, call.arguments, t.turn.context):
         finish(t, call, "invalid", problem)
     else:
-        tool, earlier = t.toolset.tools[call.tool], doubts.repeated_by(t, call)
-        if earlier or tool.needs_approval:
+        tool = t.toolset.tools[call.tool]
+        if (earlier := doubts.repeated_by(t, call, tool)) or tool.needs_approval:
             _ask(t, call, tool, earlier)
         else:
             _dispatch(t, call, tool, approved=False)
@@ -53,8 +53,11 @@ def admit(t: Transition, call: OpenCall) -> None:
 
 def on_approval(t: Transition, ticket: Ticket, approval: Approval) -> None:
     call = _find(t, approval.call_id)
-    if call is None or not call.awaits_approval or call.held:
+    if call is None or not call.awaits_approval:
         t.reject(ticket, "The call is not waiting for approval.", approval.call_id)
+    elif call.held:
+        by = f" by {call.held.by}" if call.held.by else ""
+        t.reject(ticket, f"It was approved{by}, and runs once a generator has its agent.", call.id)
     elif ticket.received_at >= call.expires_at or t.turn.ticket.is_overdue(ticket.received_at):
         # It is not ended here: a decision that came in time may still be on its way.
         t.reject(ticket, "The call had expired before this decision came.", call.id)
@@ -210,6 +213,7 @@ def _dispatch(t: Transition, call: OpenCall, tool: GrantedTool, *, approved: boo
             call,
             executor=tool.executor,
             effect=tool.spec.effect,
+            fingerprint="" if tool.spec.effect == "read_only" else tool.fingerprint(call.arguments),
             awaits_approval=False,
             since=t.now,
             expires_at=expires_at + _RESULT_GRACE_S,

@@ -2,8 +2,9 @@
 
 import json
 
-from turnwire_generator.conversation.equality import fingerprint, literal_fingerprint
+from turnwire_generator.conversation.equality import literal_fingerprint
 from turnwire_generator.conversation.state import Doubt, OpenCall
+from turnwire_generator.conversation.toolset import GrantedTool
 from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.prompt import Correction
 from turnwire_schemas.calls import Result
@@ -13,17 +14,17 @@ _NOTED_CHARS = 2000
 
 
 def add(t: Transition, call: OpenCall) -> None:
-    mark = fingerprint(call.tool, call.arguments)
+    mark = call.fingerprint or literal_fingerprint(call.tool, call.arguments)
     doubt = Doubt(call.id, call.tool, call.executor, mark, t.turn.ticket)
     t.update(doubts=(*t.conversation.doubts, doubt))
 
 
-def repeated_by(t: Transition, call: OpenCall) -> Doubt | None:
+def repeated_by(t: Transition, call: OpenCall, tool: GrantedTool) -> Doubt | None:
     """Within its turn, any call of the same tool counts as a repeat: models reword arguments."""
     doubts = [d for d in (*t.conversation.doubts, *t.turn.unheard) if d.tool == call.tool]
     if not doubts:
         return None
-    marks = fingerprint(call.tool, call.arguments), literal_fingerprint(call.tool, call.arguments)
+    marks = tool.fingerprint(call.arguments), literal_fingerprint(call.tool, call.arguments)
     for doubt in reversed(doubts):
         if doubt.ticket.request_id == t.turn.ticket.request_id or doubt.fingerprint in marks:
             return doubt

@@ -62,6 +62,8 @@ class OpenCall(Value, frozen=True):
     decided_by: str | None = None
     decision_id: str | None = None
     edited: bool = False
+    fingerprint: str = ""
+    """Set as a call with side effects is dispatched, in case its outcome stays unknown."""
     shown_context: tuple[str, ...] | None = None
     """The context fields that its approver is shown. A later grant adds none."""
     held: Approved | None = None

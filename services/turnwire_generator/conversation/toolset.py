@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from turnwire_generator.conversation.equality import same
+from turnwire_generator.conversation.equality import fingerprint, same
 from turnwire_generator.prompt import ToolOffer
 from turnwire_schemas.base import JsonObject, unknown
 from turnwire_schemas.calls import Catalog, ToolSpec
@@ -58,6 +58,13 @@ class GrantedTool:
             if field not in context:
                 return f"The call is refused: the request's context has no {field!r}."
         return None
+
+    def fingerprint(self, arguments: JsonObject) -> str:
+        """The same for calls that differ only in whether they spell a default out."""
+        properties = self.spec.parameters.get("properties", {})
+        defaults = {n: p.get("default") for n, p in properties.items() if isinstance(p, dict)}
+        given = {n: value for n, value in arguments.items() if not same(value, defaults.get(n))}
+        return fingerprint(self.spec.name, given)
 
     def share_of(self, context: JsonObject) -> JsonObject:
         return {field: context[field] for field in self.grant.context if field in context}
