@@ -8,6 +8,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from turnwire import kafka
 from turnwire.kafka import KafkaRecord
+from turnwire_generator import metrics
 from turnwire_generator.partition.pace import Pace
 from turnwire_generator.partition.partition import Partition
 from turnwire_generator.partition.shared import Shared
@@ -38,6 +39,8 @@ class Pump:
         self._offsets = shared.offsets
         self._throttle = Throttle()
         self._positions_due_at = 0.0
+        for topic in topics:
+            metrics.LOST_RECORDS.labels(topic)
         self._topics = topics
         self._serving = serving
         self._pace = pace
