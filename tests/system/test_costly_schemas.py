@@ -66,13 +66,13 @@ async def test_a_burst_of_costly_requests_is_read_in_order_and_lets_another_clie
     await rig.start()
     async with rig.client() as client, rig.client("other") as other, rig.producer() as producer:
         await other.ask("warm up")
-        for number in range(150):
-            schema = {"pattern": rf"^\p{{L}}{{1,70}}x{number}$"}
+        for number in range(40):
+            schema = {"pattern": rf"\p{{L}}{{150}}{number}+"}
             fields = {"conversation_id": "c", "request_id": str(number), "deadline_s": 1e-6}
             value = json.dumps(fields | {"content": "hi", "response_schema": schema})
             await producer.send(rig.names.requests("default"), value.encode())
         await producer.flush()
         reply = await other.ask("hello")
-        endings = await stored(client, is_terminal, 150)
-    assert [event.request_id for event in endings] == [str(number) for number in range(150)]
-    assert reply.time < endings[75].time
+        endings = await stored(client, is_terminal, 40)
+    assert [event.request_id for event in endings] == [str(number) for number in range(40)]
+    assert reply.time < endings[-1].time

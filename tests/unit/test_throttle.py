@@ -1,16 +1,18 @@
 import asyncio
+import time
 
 from tests.simulation.loop import simulate
 from turnwire_generator.partition.throttle import Throttle
 
 
-async def read(throttle, topic, count, cpu_s, size):
+async def read(throttle, topic, count, cpu_s, size, slowed=1):
     """Return how many records were read before the topic had to rest."""
     for number in range(count):
         if topic in throttle.resting:
             return number
-        await asyncio.sleep(cpu_s)
-        throttle.charge(topic, cpu_s, size)
+        started_at = time.monotonic()
+        await asyncio.sleep(slowed * cpu_s)
+        throttle.charge(topic, started_at, cpu_s, size)
     return count
 
 
@@ -33,3 +35,7 @@ def test_a_topic_of_costly_records_rests_about_as_long_as_they_took():
         assert (throttle.wake(), throttle.resting) == ({"costly"}, set())
 
     simulate(main())
+
+
+def test_a_topic_of_costly_records_rests_on_a_busy_machine_too():
+    assert simulate(read(Throttle(), "costly", 100, 0.025, 100, slowed=8)) == 5

@@ -85,9 +85,10 @@ class Pump:
                 self.consumer.seek(source, record.offset)
                 self.consumer.pause(*self._sources({topic}))
                 return
-            started = time.thread_time()
+            started_at, cpu_before_s = time.monotonic(), time.thread_time()
             partition.absorb(topic, [record])
-            self._throttle.charge(topic, time.thread_time() - started, len(record.value or b""))
+            cpu_s = time.thread_time() - cpu_before_s
+            self._throttle.charge(topic, started_at, cpu_s, len(record.value or b""))
 
     def _sources(self, topics: set[str]) -> list[TopicPartition]:
         return [TopicPartition(topic, number) for topic in topics for number in self._serving]

@@ -14,11 +14,12 @@ class Throttle:
         """When each topic will have made up for its costly records."""
         self.resting: set[str] = set()
 
-    def charge(self, topic: str, cpu_s: float, size: int) -> None:
+    def charge(self, topic: str, started_at: float, cpu_s: float, size: int) -> None:
+        """The time since `started_at` makes up for nothing, however busy the machine was."""
         if (excess_s := cpu_s - _FREE_S - size * _FREE_S_PER_BYTE) > 0:
-            now = time.monotonic()
-            self._paid_at[topic] = max(self._paid_at.get(topic, 0), now - cpu_s) + 2 * excess_s
-            if self._paid_at[topic] > now + _BURST_S:
+            owed_s = max(0, self._paid_at.get(topic, 0) - started_at) + excess_s
+            self._paid_at[topic] = time.monotonic() + owed_s
+            if owed_s > _BURST_S:
                 self.resting.add(topic)
 
     def wake(self) -> set[str]:
