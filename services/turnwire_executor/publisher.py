@@ -10,17 +10,17 @@ from functools import partial
 from typing import Literal
 
 import structlog
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
+from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
 from turnwire.errors import SetupError
+from turnwire.sender import TOO_LARGE
 from turnwire_schemas.base import Record
 from turnwire_schemas.calls import Catalog, Claim, Result
 from turnwire_schemas.names import Names
 
 log = structlog.get_logger()
 
-_TOO_LARGE = (MessageSizeTooLargeError, RecordListTooLargeError)
 _SMALL_BYTES = 1024
 """A result is cut no further than this."""
 
@@ -95,7 +95,7 @@ class Publisher:
                     headers=headers,
                     correlation_id=key,
                 )
-            except _TOO_LARGE:
+            except TOO_LARGE:
                 return False
             except KafkaError as error:
                 log.warning("Cannot publish yet", topic=topic, cause=str(error))
