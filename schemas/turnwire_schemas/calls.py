@@ -1,6 +1,7 @@
 """What passes between the generator and an executor."""
 
 import hashlib
+import operator
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -24,7 +25,11 @@ ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]{0
 Handle = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_]{1,64}\.[0-9]{1,6}$")]
 """`<call id>.<partition>`. It names a call, and the partition of `<ns>.results.<executor>`."""
 
+HookSource = Literal["message", "history", "result", "note", "reply"]
+"""What a text is. `history` also stands for appended and imported messages."""
+
 DEFAULT_TIMEOUT_S = 300.0
+HOOK_TIMEOUT_S = 30.0
 
 OUTCOME_UNKNOWN = "It is not known whether this call took effect. Do not assume either way."
 
@@ -51,11 +56,39 @@ class ToolSpec(Record):
         return self.original_name or self.name
 
 
+class HookSpec(Record):
+    """One hook, as its executor declares it."""
+
+    name: ToolName
+    timeout_s: float = Field(default=HOOK_TIMEOUT_S, gt=0, le=3600)
+
+
+class HookText(Record):
+    text: str
+    source: HookSource
+
+
+class HookArguments(Record):
+    """The `arguments` of a hook's call. It is run on each text."""
+
+    texts: list[HookText]
+
+
+class HookVerdict(Record):
+    """The `content` of a hook's `ok` result, as JSON. It is never cut."""
+
+    texts: list[str | None] = []
+    """For each text, the new one, or null to keep it."""
+    refusal: str | None = None
+    """Why none of them may pass."""
+
+
 class Catalog(Versioned):
     """An executor's tools, on `<ns>.catalog.<executor>`, keyed by `snapshot`. The last counts."""
 
     type: Literal["catalog"] = "catalog"
     tools: list[ToolSpec]
+    hooks: list[HookSpec] = Field(default=[], exclude_if=operator.not_)
 
     @classmethod
     def decode(cls, value: bytes | None) -> Self:
@@ -91,6 +124,8 @@ class Call(Versioned):
     """It must not start after this."""
     max_result_bytes: int
     reply_to: ReplyTo
+    is_hook: bool = Field(default=False, exclude_if=operator.not_)
+    """`tool` names a hook, and `arguments` are `HookArguments`."""
 
     @property
     def handle(self) -> str:

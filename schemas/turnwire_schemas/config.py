@@ -3,7 +3,7 @@
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -35,6 +35,7 @@ HANDOFF_PREFIX = "transfer_to_"
 _AGENT_AS_TOOL = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,51}")
 
 DialectName = Literal["lfm2.5", "lfm2", "hermes", "qwen3-xml", "smollm2", "native"]
+Override = Literal["temperature", "top_p", "max_tokens", "stop"]
 Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Url = Annotated[str, StringConstraints(pattern=r"^https?://[^\s/]+\S*$")]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
@@ -87,7 +88,7 @@ class ModelConfig(Section):
     """Those that are secret, each with the variable that holds its value."""
     ca_file: Path | None = None
     context_tokens: PositiveInt | None = None
-    """The context window. Without it, old turns are dropped once the server refuses a prompt."""
+    """The context window. Without it, old turns make way once the server refuses a prompt."""
     max_concurrency: PositiveInt | None = None
     """Calls at once from each generator: by default 1024, or 4 for Ollama."""
     timeout_s: PositiveFloat = 300
@@ -118,8 +119,35 @@ class ModelConfig(Section):
         return self.max_concurrency or (4 if self.api == "ollama" else 1024)
 
 
+class ApprovalRule(Section):
+    tool: ToolPattern
+    when: str | None = None
+    """A CEL expression over `args`, `context` and the turn's earlier `calls`. By default, true."""
+    approvers: Annotated[list[str], AsList] = []
+    """The groups that may decide. By default, anyone may."""
+    editable: bool = True
+    """Whether an approver may change the arguments."""
+
+
+def _as_rules(rules: Any) -> Any:
+    listed = rules if isinstance(rules, list) else [rules]
+    return [{"tool": rule} if isinstance(rule, str) else rule for rule in listed]
+
+
+class HooksConfig(Section):
+    """Each is a list of `executor.hook`, run in its order."""
+
+    message: Annotated[list[ToolPattern], AsList] = []
+    """On all that a client writes into the history, and on a sub-agent's task."""
+    result: Annotated[list[ToolPattern], AsList] = []
+    """On results, and on notes about calls."""
+    reply: Annotated[list[ToolPattern], AsList] = []
+    """On all text that the model writes."""
+
+
 class AgentConfig(Section):
-    model: str
+    model: Annotated[list[str], Field(min_length=1), AsList]
+    """One or several. The next is used while one is down."""
     description: str = ""
     """What the agents that can delegate or hand over to it read."""
     instructions: str = ""
@@ -131,8 +159,16 @@ class AgentConfig(Section):
     """Agents that it can hand the conversation to. The model sees `transfer_to_<agent>`."""
     pin: dict[str, str] = {}
     """`executor.tool.argument` to the context field that the argument must equal."""
-    require_approval: Annotated[list[ToolPattern], AsList] = []
-    """Tools that need approval whatever they declare."""
+    require_approval: Annotated[
+        list[ApprovalRule],
+        BeforeValidator(_as_rules, json_schema_input_type=str | list[str | ApprovalRule]),
+    ] = []
+    """Tools that need approval whatever they declare, each as a pattern or a rule."""
+    hooks: HooksConfig | None = None
+    summarize: bool | str = True
+    """Summarise turns that no longer fit, with the model of this name. False drops them."""
+    overrides: list[Override] = list(get_args(Override))
+    """What a request's `sampling` may give."""
     approval_timeout_s: PositiveFloat = Field(default=DAY_S, le=365 * DAY_S)
     client_timeout_s: PositiveFloat = Field(default=DAY_S, le=365 * DAY_S)
     """How long a call of a client tool waits for its result."""
@@ -153,6 +189,14 @@ class AgentConfig(Section):
     @property
     def executors(self) -> list[str]:
         return sorted({pattern.partition(".")[0] for pattern in self.tools})
+
+    @property
+    def all_models(self) -> list[str]:
+        return [*self.model, self.summarize] if isinstance(self.summarize, str) else self.model
+
+    @property
+    def all_hooks(self) -> list[str]:
+        return [*self.hooks.message, *self.hooks.result, *self.hooks.reply] if self.hooks else []
 
 
 class McpOAuthConfig(Section):
@@ -236,6 +280,8 @@ class GeneratorConfig(Section):
 
 class OperatorConfig(Section):
     role: Literal["view", "approve"] = "view"
+    groups: Annotated[list[str], AsList] = []
+    """Those that a rule's `approvers` can name."""
 
 
 class GatewayConfig(Section):
@@ -299,7 +345,10 @@ class Config(Section):
     @model_validator(mode="after")
     def _check_references(self) -> Self:
         for name, agent in self.agents.items():
-            _require(f"agents.{name}.model", "model", [agent.model], list(self.models))
+            _require(f"agents.{name}.model", "model", agent.model, list(self.models))
+            _require(f"agents.{name}.summarize", "model", agent.all_models, list(self.models))
+            with_hooks = [hook.partition(".")[0] for hook in agent.all_hooks]
+            _require(f"agents.{name}.hooks", "executor", with_hooks, list(self.executors))
             _require(f"agents.{name}.tools", "executor", agent.executors, list(self.executors))
             with_keywords = [tool.partition(".")[0] for tool in agent.keywords]
             _require(f"agents.{name}.keywords", "executor", with_keywords, agent.executors)

@@ -20,6 +20,8 @@ class ErrorCode(StrEnum):
     TOO_LARGE = "too_large"
     UNKNOWN_AGENT = "unknown_agent"
     NOT_APPLICABLE = "not_applicable"
+    FORBIDDEN = "forbidden"
+    BLOCKED = "blocked"
     BUSY = "busy"
     OVERLOADED = "overloaded"
     TOOLS_UNAVAILABLE = "tools_unavailable"
@@ -91,6 +93,7 @@ class MessageScheduled(ConversationEvent):
 
     type: Literal["message.scheduled"] = "message.scheduled"
     content: str
+    """Empty if it has yet to pass a hook."""
     not_before: datetime
 
 
@@ -106,6 +109,8 @@ class TurnStarted(ConversationEvent):
     """The earlier messages that the request started the conversation from."""
     call_id: str | None = _if_set()
     """The background call whose end began this turn. `content` is then empty."""
+    user: str | None = _if_set()
+    """The conversation's."""
 
 
 class StepFinished(StepEvent):
@@ -122,6 +127,10 @@ class StepFinished(StepEvent):
     """Why the answer could not be used. The model is told, and tries again."""
     omitted_messages: int = 0
     """How many of the oldest messages were left out to fit the context window."""
+    model: str | None = None
+    """The one that answered, by its name in the configuration. Null if not recorded."""
+    agent_version: str | None = None
+    """Changes whenever the agent's configuration does."""
 
 
 class ApprovalRequested(StepEvent):
@@ -139,6 +148,9 @@ class ApprovalRequested(StepEvent):
     """With `outcome_unknown` or `pending`, the call that this one may repeat."""
     context: JsonObject | None = None
     """The fields of the request's `context` that the tool will get. Null if not recorded."""
+    approvers: list[str] | None = _if_set()
+    """The groups that its rules name. A decision needs one group of each rule."""
+    editable: bool = True
 
 
 class ToolCalled(StepEvent):
@@ -218,6 +230,10 @@ class ToolLateResult(ToolOutcome):
     """The true result of a call that had ended `outcome_unknown`, or was deferred and given up."""
 
     type: Literal["tool.late_result"] = "tool.late_result"
+    decided_by: str | None = _if_set()
+    """The `by` of a `settle` request."""
+    decision_id: str | None = _if_set()
+    """Its `request_id`."""
 
 
 class AgentChanged(ConversationEvent):
@@ -288,6 +304,38 @@ class ConversationAppended(ConversationEvent):
     messages: list[PastMessage]
 
 
+class ConversationSummarized(ConversationEvent):
+    """The model now sees a summary in place of the oldest turns, or that failed."""
+
+    type: Literal["conversation.summarized"] = "conversation.summarized"
+    messages: int
+    """How many places of the history, from its start, the summary covers."""
+    model: str
+    usage: Usage
+    """It is not part of the turn's."""
+    error: Error | None = None
+    """Why no new summary was made. The turns are left out instead."""
+
+
+class ConversationCopied(ConversationEvent):
+    messages: int
+    user: str | None = None
+
+
+class ConversationForked(ConversationCopied):
+    """The conversation now holds a copy of another."""
+
+    type: Literal["conversation.forked"] = "conversation.forked"
+    source: str
+    through: str | None = None
+
+
+class ConversationImported(ConversationCopied):
+    """An exported conversation was stored."""
+
+    type: Literal["conversation.imported"] = "conversation.imported"
+
+
 class ConversationErased(ConversationEvent):
     """The history was deleted, on request or at the end of its time to live."""
 
@@ -307,11 +355,18 @@ TurnEvent = (
     | ToolFinished
     | ToolLateResult
     | AgentChanged
+    | ConversationSummarized
     | Terminal
     | RequestRepeated
     | RequestRejected
 )
-Event = TurnEvent | ConversationAppended | ConversationErased
+Event = (
+    TurnEvent
+    | ConversationAppended
+    | ConversationForked
+    | ConversationImported
+    | ConversationErased
+)
 
 EVENT_TYPES: dict[str, type[Event]] = {
     kind.model_fields["type"].default: kind for kind in get_args(Event)

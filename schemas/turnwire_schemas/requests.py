@@ -8,7 +8,13 @@ from pydantic_core import to_json
 from turnwire_schemas.base import Id as Id
 from turnwire_schemas.base import JsonObject, Record, unknown
 from turnwire_schemas.calls import ToolName
-from turnwire_schemas.limits import MAX_CLIENT_TOOLS, MAX_SCHEMA_BYTES, MAX_TOOL_PATTERNS
+from turnwire_schemas.history import Entry, Head, Setup
+from turnwire_schemas.limits import (
+    MAX_CLIENT_TOOLS,
+    MAX_NOTE_CHARS,
+    MAX_SCHEMA_BYTES,
+    MAX_TOOL_PATTERNS,
+)
 from turnwire_schemas.messages import FilledText, PastMessages
 from turnwire_schemas.messages import PastCall as PastCall
 from turnwire_schemas.messages import PastFunction as PastFunction
@@ -60,6 +66,16 @@ def _not_a_number(time: Any) -> Any:
     return time
 
 
+class Sampling(_Request):
+    """Settings for one turn, over the model's own."""
+
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    max_tokens: int | None = Field(default=None, gt=0, lt=2**31)
+    """For each step. The model's own limit still holds."""
+    stop: list[Id] | None = Field(default=None, max_length=16)
+
+
 class Message(_Request):
     """Starts a turn."""
 
@@ -69,6 +85,8 @@ class Message(_Request):
     """A text, or a list of text parts."""
     request_id: Id | None = None
     """Makes retries safe for 7 days. By default it derives from the record's position."""
+    user: Id | None = None
+    """The end user, for lists, export, erasure and fair shares. A conversation keeps its first."""
     agent: Id | None = None
     """By default, the one that the conversation was handed to, or else the client's first."""
     instructions: str | None = None
@@ -78,6 +96,10 @@ class Message(_Request):
     Delegates and `transfer_to_<agent>` count as tools."""
     client_tools: Annotated[list[ClientTool], BeforeValidator(_few_and_distinct)] | None = None
     """Tools for this turn that the client runs. It answers each `tool.requested` with `result`."""
+    tool_choice: Literal["auto", "required"] = "auto"
+    """With `required`, the model must call one of `client_tools` before it replies."""
+    sampling: Sampling | None = None
+    """The agent's `overrides` say which of these a request may give."""
     context: JsonObject | None = None
     """Values for `pin` and `FromContext`. The model never sees them."""
     history: PastMessages | None = None
@@ -125,6 +147,8 @@ class Approval(_Typed):
     arguments: JsonObject | None = None
     """Replaces the model's arguments. They are validated and pinned again."""
     by: Id | None = None
+    groups: list[Id] = Field(default=[], max_length=1000)
+    """The approver's, as the client vouches."""
     reason: str | None = Field(default=None, max_length=10_000)
     """Why it was rejected. The model reads this."""
     request_id: Id | None = None
@@ -169,7 +193,54 @@ class Erase(_Typed):
     """Repeated in `conversation.erased`."""
 
 
-Request = Message | Append | Approval | ClientResult | Cancel | Erase
+class Settle(_Typed):
+    """A person says what became of a call whose outcome was unknown."""
+
+    type: Literal["settle"] = "settle"
+    conversation_id: Id
+    call_id: Id
+    happened: bool
+    note: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
+    """The model reads this."""
+    by: Id | None = None
+    request_id: Id | None = None
+    """Comes back as `decision_id` on `tool.late_result`."""
+
+
+class Fork(_Typed):
+    """Starts a conversation as a copy of another. Messages sent after it wait for the copy."""
+
+    type: Literal["fork"] = "fork"
+    conversation_id: Id
+    """The new one. It must hold nothing."""
+    source: Id
+    through: Id | None = None
+    """The `request_id` of the last turn to keep. By default, all that has ended is kept."""
+    request_id: Id | None = None
+
+
+class Part(_Typed):
+    """Some of a conversation's copy."""
+
+    conversation_id: Id
+    request_id: Id | None = None
+    part: int = Field(default=0, ge=0)
+    """Counts from 0."""
+    setups: list[Setup] = []
+    entries: list[Entry] = []
+    head: Head | None = None
+    """In the last part."""
+
+
+class Import(Part):
+    """Stores an exported conversation, in one record or several. It runs nothing."""
+
+    type: Literal["import"] = "import"
+    digest: Id
+    """Stands for the whole conversation. A second import with the same one changes nothing."""
+
+
+Request = Message | Append | Approval | ClientResult | Cancel | Erase | Settle | Fork | Import
 
 REQUEST_TYPES: dict[str, type[Request]] = {
     kind.model_fields["type"].default: kind for kind in get_args(Request)

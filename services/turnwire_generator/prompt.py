@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from turnwire_generator.values import Value
 from turnwire_schemas.base import JsonObject
+from turnwire_schemas.events import Usage
 
 
 class ToolCall(Value, frozen=True):
@@ -15,6 +16,45 @@ class ToolCall(Value, frozen=True):
     arguments: JsonObject
     id: str = ""
     """Empty until the conversation mints one."""
+
+
+_BRIEF = {
+    "request_id": "id",
+    "received_at": "at",
+    "input_tokens": "in",
+    "output_tokens": "out",
+    "duration_ms": "ms",
+}
+"""Every turn stores these for good."""
+
+
+class Opening(Value, frozen=True, rename=_BRIEF):
+    """What is kept of the request that began a turn."""
+
+    request_id: str
+    received_at: int
+    instructions: str | None = None
+    tools: tuple[str, ...] | None = None
+    client_tools: str = ""
+    response_schema: JsonObject | None = None
+    must_call: bool = False
+    sampling: JsonObject | None = None
+
+
+class Basis(Value, frozen=True, rename=_BRIEF):
+    """What a step cost and its prompt is rebuilt from. `history.StepBasis` explains the fields."""
+
+    setup: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    duration_ms: int = 0
+    tools: tuple[str, ...] | None = None
+    start: int = 0
+    end: int = 0
+    summary: int = 0
+    room: tuple[int, int] | None = None
+    constrained: bool = False
+    max_output_tokens: int | None = None
 
 
 class SystemMessage(Value, frozen=True, tag="system"):
@@ -27,6 +67,7 @@ class UserMessage(Value, frozen=True, tag="user"):
     """Opens a turn."""
 
     content: str
+    turn: Opening | None = None
 
 
 class Extras(Value, frozen=True):
@@ -42,6 +83,9 @@ class AssistantMessage(Value, frozen=True, tag="assistant"):
     calls: tuple[ToolCall, ...] = ()
     """One `ToolMessage` for each follows, in this order."""
     extras: Extras | None = None
+    step: Basis | None = None
+    failed: bool = False
+    """The content says why its turn has no reply."""
 
 
 class ToolMessage(Value, frozen=True, tag="tool"):
@@ -58,9 +102,17 @@ class Correction(Value, frozen=True, tag="correction"):
     content: str
     opens_turn: bool = False
     """It holds a background call's result, and no user's message comes with it."""
+    turn: Opening | None = None
+    step: Basis | None = None
 
 
-StoredMessage = SystemMessage | UserMessage | AssistantMessage | ToolMessage | Correction
+class Summary(Value, frozen=True, tag="summary"):
+    """A model's account of the oldest turns. It is no more to be trusted than they are."""
+
+    content: str
+
+
+StoredMessage = SystemMessage | UserMessage | AssistantMessage | ToolMessage | Correction | Summary
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,6 +134,9 @@ class TokenCounts(Value, frozen=True):
             self.input + other.input, self.output + other.output, self.cached + other.cached
         )
 
+    def as_usage(self) -> Usage:
+        return Usage(input_tokens=self.input, output_tokens=self.output, cached_tokens=self.cached)
+
 
 class Prompt(Value, frozen=True):
     instructions: str
@@ -95,7 +150,9 @@ class Prompt(Value, frozen=True):
     constrain_to: JsonObject | None = None
     """A JSON Schema for the server to enforce on the whole answer."""
     max_output_tokens: int | None = None
-    """What is left of the turn's token budget."""
+    """What is left of the turn's token budget, or the request's own limit."""
+    sampling: JsonObject | None = None
+    """The request's `temperature`, `top_p` and `stop`, over the model's own."""
 
 
 class Answer(Value, frozen=True):

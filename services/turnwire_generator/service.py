@@ -85,7 +85,7 @@ async def wire(
     connection = cluster.settings.with_record_limit(max_record_bytes)
     async with AsyncExitStack() as stack:
         models = {}
-        for name in {agent.model for agent in config.agents.values()}:
+        for name in {name for agent in config.agents.values() for name in agent.all_models}:
             try:
                 models[name] = Model(config.models[name])
             except SetupError as error:

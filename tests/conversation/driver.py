@@ -27,8 +27,10 @@ from turnwire_generator.conversation.inputs import (
     TimePassed,
 )
 from turnwire_generator.prompt import Answer, TokenCounts, ToolCall
+from turnwire_generator.values import replace
 from turnwire_schemas.calls import Call, Catalog, Deferral, Progress, ReplyTo, Result, ToolSpec
 from turnwire_schemas.config import Config
+from turnwire_schemas.history import SUMMARIES
 from turnwire_schemas.requests import Approval, ClientResult, Message
 
 ADDRESS = Address("default", "c")
@@ -51,6 +53,12 @@ def call(name, **arguments):
     return ToolCall(name, arguments)
 
 
+def bare(message):
+    """Without what the model does not see."""
+    hidden = {"turn": None, "step": None} | ({"failed": False} if hasattr(message, "calls") else {})
+    return replace(message, **{name: v for name, v in hidden.items() if hasattr(message, name)})
+
+
 class Driver:
     def __init__(self, *, tools=(HOURS, RENEW, NOTIFY), agent=None, executor=None, generator=None):
         self.configure(agent=agent, executor=executor, generator=generator)
@@ -63,6 +71,9 @@ class Driver:
         self.history, self.shelf, self._seen = {}, {}, {}
         self.histories = defaultdict(dict)
         """Those of sub-agents."""
+        self.stored = defaultdict(dict)
+        """Every thread's messages, with their openings and bases. The others are `bare`."""
+        self.setups, self.forwarded, self.sent = {}, [], []
         self.at_model = []
         """The threads that have asked for the model."""
         self.notes = []
@@ -84,8 +95,17 @@ class Driver:
         self.world.catalogs.add(executor, Catalog(tools=list(tools)))
 
     def messages(self, _address, thread, start, end):
-        history = self.histories[thread] if thread else self.history
+        history = self.stored[thread]
+        if thread == SUMMARIES:
+            return [history[start]] if start in history else []
         return [history[index] for index in range(start, end)]
+
+    def everything(self, _address):
+        for thread, history in sorted(self.stored.items()):
+            yield from [(thread, index, history[index]) for index in sorted(history)]
+
+    def setup(self, _client, setup_id):
+        return self.setups.get(setup_id)
 
     def queued(self, _address, number):
         return self.shelf[number]
@@ -106,19 +126,26 @@ class Driver:
                 case do.Remember(thread, index, message):
                     history = self.histories[thread] if thread else self.history
                     assert index not in history
-                    history[index] = message
+                    history[index], self.stored[thread][index] = bare(message), message
+                case do.Share(setup):
+                    self.setups[setup.id] = setup
+                case do.Forward(_, arrival):
+                    self.forwarded.append(arrival)
                 case do.StoreQueued(number, arrival):
                     self.shelf[number] = arrival
                 case do.MarkSeen(request_id, outcome):
                     self._seen[request_id] = Seen(outcome)
                 case do.Forget():
                     self.history, self._seen = {}, dict.fromkeys(self._seen, Seen(None))
+                    self.stored.clear()
+                    self.histories.clear()
                 case do.AskModel(thread):
                     self.at_model = list(dict.fromkeys([*self.at_model, thread]))
                 case do.AbortModel(thread):
                     self.at_model = [other for other in self.at_model if other != thread]
                 case do.CallModel(_, _, prompt):
-                    self.prompts.append(prompt)
+                    self.sent.append(command)
+                    self.prompts.append(replace(prompt, messages=[*map(bare, prompt.messages)]))
                 case do.NoteWait() | do.NoteSubAgent():
                     self.notes.append(command)
         if self.state.can_start_next:

@@ -163,7 +163,7 @@ def test_its_turn_keeps_its_agent_after_a_handoff_and_does_not_undo_that():
 def test_turns_that_only_tell_of_results_fit_the_window_like_any_other():
     driver = Driver()
     model = {"url": "http://127.0.0.1/v1", "name": "m", "context_tokens": 2048}
-    driver.configure(agent=AT_ONCE, models={"m": model})
+    driver.configure(agent=AT_ONCE | {"summarize": False}, models={"m": model})
     driver.announce(HOURS)
     driver.say()
     for _ in range(30):

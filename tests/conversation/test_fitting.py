@@ -114,4 +114,4 @@ def test_the_step_after_turns_have_gone_works_out_the_same_prompt(
 ) -> None:
     messages = without_system(messages)
     kept = fitted(messages, room)
-    assert fitted(messages[kept.omitted :], room) == kept._replace(omitted=0)
+    assert fitted(messages[kept.omitted :], room)[:3] == (kept.messages, 0, kept.set_aside)

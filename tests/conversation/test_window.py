@@ -24,7 +24,8 @@ class Talk(Driver):
         self.use(context_tokens=window if known_by == "configuration" else None)
 
     def use(self, **model):
-        self.configure(models={"m": {"url": "http://127.0.0.1/v1", "name": "m", **model}})
+        models = {"m": {"url": "http://127.0.0.1/v1", "name": "m", **model}}
+        self.configure(models=models, agent={"summarize": False})
         self.announce(HOURS, spec("huge", description="b" * 80_000, **READ_ONLY))
 
     def open(self, *messages, tools=("hours",), **fields):
@@ -32,6 +33,7 @@ class Talk(Driver):
         self.say(tools=list(tools), **fields)
         start = self.state.length - 1
         self.history |= dict(enumerate(messages, start))
+        self.stored[""] |= self.history
         self.state = replace(self.state, length=start + len(messages))
 
     def step(self, *messages, **fields):
@@ -50,7 +52,7 @@ class Talk(Driver):
         return self.feed(PromptRefused(turn.ticket.request_id, turn.step, "Too long.", self.stated))
 
     @property
-    def sent(self):
+    def shown(self):
         return [message.content for message in self.prompts[-1].messages]
 
     @property
@@ -63,10 +65,10 @@ class Talk(Driver):
 def test_five_short_turns_outlast_a_huge_result(known_by):
     talk = Talk(known_by)
     talk.step(*chat(5), *turn(200_000))
-    assert "of 200000 characters are shown" in talk.sent[-1]
-    assert len(talk.sent[-1]) > 60_000
+    assert "of 200000 characters are shown" in talk.shown[-1]
+    assert len(talk.shown[-1]) > 60_000
     for _ in range(40):
-        assert talk.sent[:10] == [message.content for message in chat(5)]
+        assert talk.shown[:10] == [message.content for message in chat(5)]
         talk.step(UserMessage("And?"))
     assert talk.omitted == 0
     assert talk.refusals <= {"configuration": 0, "statement": 2, "trial": 5}[known_by]
@@ -80,11 +82,11 @@ def test_a_long_conversation_stays_near_the_window_and_seldom_changes_its_start(
     talk, changes = Talk(known_by), 0
     talk.step(*chat(1, chars=2000) * 30, UserMessage("Hi"))
     for number in range(100):
-        before = talk.sent
+        before = talk.shown
         talk.step(*turn(result_chars, str(number).ljust(1500)))
-        changes += talk.sent[: len(before) * 9 // 10] != before[: len(before) * 9 // 10]
+        changes += talk.shown[: len(before) * 9 // 10] != before[: len(before) * 9 // 10]
         assert len(msgspec.json.encode(talk.prompts[-1])) > 4 * WINDOW * 0.4
-        assert len(talk.sent[-1]) == result_chars
+        assert len(talk.shown[-1]) == result_chars
     assert talk.omitted > 0
     assert changes <= (15 if result_chars == 100 else 30)
     assert talk.refusals <= 8
@@ -94,9 +96,9 @@ def test_a_long_conversation_stays_near_the_window_and_seldom_changes_its_start(
 def test_turns_that_make_way_for_a_huge_message_come_back(known_by):
     talk, earlier = Talk(known_by), chat(20, chars=1000)
     step = talk.step(*earlier, UserMessage("a" * 110_000))
-    assert (talk.sent[-1], step.omitted_messages > 0) == ("a" * 110_000, True)
+    assert (talk.shown[-1], step.omitted_messages > 0) == ("a" * 110_000, True)
     talk.step(UserMessage("b" * 30_000))
-    assert (talk.omitted, talk.sent[0]) == (0, earlier[0].content)
+    assert (talk.omitted, talk.shown[0]) == (0, earlier[0].content)
 
 
 @WAYS_TO_KNOW
@@ -106,8 +108,8 @@ def test_a_message_that_never_fitted_fails_and_costs_no_earlier_turn(known_by):
     assert brief([failed]) == ["turn.failed context_overflow"]
     assert failed.error.message.endswith("Too long." if talk.refusals else f"{WINDOW} tokens.")
     talk.step(UserMessage("Sorry."))
-    assert (talk.omitted, talk.sent[0]) == (0, chat(5)[0].content)
-    assert "of 500000 characters are shown" in talk.sent[10]
+    assert (talk.omitted, talk.shown[0]) == (0, chat(5)[0].content)
+    assert "of 500000 characters are shown" in talk.shown[10]
 
 
 @WAYS_TO_KNOW
@@ -115,7 +117,7 @@ def test_one_turns_many_tools_cost_no_turn_for_good(known_by):
     talk = Talk(known_by)
     assert talk.step(*chat(30, chars=1000), UserMessage("Hi"), tools=["huge"]).omitted_messages
     talk.step(UserMessage("Hi"))
-    assert (talk.omitted, len(talk.sent)) == (0, 63)
+    assert (talk.omitted, len(talk.shown)) == (0, 63)
 
 
 def test_a_refusal_that_does_not_recur_costs_no_turn_for_good():
@@ -127,22 +129,22 @@ def test_a_refusal_that_does_not_recur_costs_no_turn_for_good():
     assert talk.reply()[0].omitted_messages > 0
     for _ in range(12):
         talk.step(UserMessage("Hi"))
-    assert (talk.omitted, talk.sent[0]) == (0, chat(1)[0].content)
+    assert (talk.omitted, talk.shown[0]) == (0, chat(1)[0].content)
 
 
 def test_a_search_takes_small_steps_rather_than_a_long_one_that_would_cost_turns():
     talk = Talk(window=2048)
     talk.step(*chat(5, chars=600), *turn(30_000))
-    assert (talk.refusals > 2, talk.sent[0]) == (True, chat(1, chars=600)[0].content)
+    assert (talk.refusals > 2, talk.shown[0]) == (True, chat(1, chars=600)[0].content)
 
 
 def test_a_known_window_is_kept_to_in_one_request_with_the_opening_system_messages():
     talk = Talk("configuration", 2048)
     step = talk.step(SystemMessage("Be kind."), *turn() * 100)
-    assert (talk.sent[0], talk.refusals) == ("Be kind.", 0)
-    assert step.omitted_messages == talk.omitted == 301 - len(talk.sent) > 0
+    assert (talk.shown[0], talk.refusals) == ("Be kind.", 0)
+    assert step.omitted_messages == talk.omitted == 301 - len(talk.shown) > 0
     step = talk.step(UserMessage("And?"))
-    assert (talk.sent[0], step.omitted_messages) == ("Be kind.", 303 - len(talk.sent))
+    assert (talk.shown[0], step.omitted_messages) == ("Be kind.", 303 - len(talk.shown))
 
 
 def test_a_window_that_a_refusal_states_is_kept_to_in_the_next_request():

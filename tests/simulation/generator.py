@@ -159,9 +159,13 @@ class Simulation:
         return [event.get("error", {}).get("code", event["type"]) for event in endings]
 
     def state(self):
-        """The state topic once it is compacted."""
+        """The conversations in the state topic, once it is compacted."""
         latest = {record.key.decode(): record.value for record in self.records(self.names.state)}
-        return {key: value for key, value in latest.items() if value and key != "checkpoint"}
+        return {
+            key: value
+            for key, value in latest.items()
+            if value and key.partition("/")[2].partition("/")[2]
+        }
 
     async def _own(self, number):
         shared, scheduler = self._shared(), CommitScheduler()

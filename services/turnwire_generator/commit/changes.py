@@ -16,17 +16,19 @@ from turnwire_generator.conversation.commands import (
     Command,
     Dispatch,
     Forget,
+    Forward,
     MarkSeen,
     Note,
     NoteSubAgent,
     NoteWait,
     Publish,
     Remember,
+    Share,
     StoreQueued,
 )
 from turnwire_generator.state import formats
 from turnwire_generator.state.cache import ERASURE
-from turnwire_generator.state.store import Store, Writes, differences
+from turnwire_generator.state.store import Slots, Store, Writes, differences
 
 _UNHURRIED = frozenset(
     {"turn.started", "step.finished", "tool.called", "tool.finished", "agent.changed"}
@@ -44,6 +46,7 @@ class Changes(Struct):
     records: list[Outgoing]
     for_the_model: list[AskModel | CallModel | AbortModel]
     observed: list[Note]
+    shared: Slots
     erases: bool = False
     is_awaited: bool = False
     size: int = 0
@@ -58,7 +61,7 @@ def encode_changes(
     store: Store,
     outbox: Outbox,
 ) -> Changes:
-    changes = Changes(after, {}, [], [], [])
+    changes = Changes(after, {}, [], [], [], {})
     writes, records = changes.writes, changes.records
     for command in commands:
         if isinstance(command, Publish):
@@ -71,6 +74,8 @@ def encode_changes(
             )
         elif isinstance(command, (AskModel, CallModel, AbortModel)):
             changes.for_the_model.append(command)
+        elif isinstance(command, Share):
+            changes.shared |= store.unshared(address.client, command.setup)
         elif isinstance(command, Dispatch):
             records += outbox.call(command)
             changes.is_awaited = True
@@ -80,6 +85,10 @@ def encode_changes(
         elif isinstance(command, StoreQueued):
             slot = formats.numbered("request", command.number)
             writes[slot] = formats.encode_arrival(address, command.arrival)
+        elif isinstance(command, Forward):
+            target = Address(address.client, command.conversation_id)
+            records.append(outbox.forward(target, command.arrival))
+            changes.is_awaited = True
         elif isinstance(command, Forget):
             writes |= store.erasure(address, writes)
             changes.erases = True
@@ -92,6 +101,7 @@ def encode_changes(
     if changes.erases:
         writes[ERASURE] = None  # Last, so that a restore has applied all the rest by then.
     sizes = [*map(len, filter(None, writes.values())), *[len(record.value) for record in records]]
+    sizes += map(len, changes.shared.values())
     changes.size, limit = sum(sizes), outbox.limit.bytes
     if changes.size > limit and max(sizes) > limit:
         raise TooLargeError(outbox.limit.problem(max(sizes)))

@@ -4,6 +4,7 @@ import zlib
 from datetime import UTC, datetime
 from functools import cache
 
+from turnwire.runtime.kafka import partition_of
 from turnwire.runtime.traceparent import kafka_headers, span_id_of
 from turnwire_generator.conversation import Address
 from turnwire_generator.conversation.commands import Dispatch, Publish
@@ -81,7 +82,8 @@ class Outbox:
         topic = self._names.calls(executor)
         return [Outgoing(topic, partition, key, dispatch.record.encode(), headers)]
 
-    def forward(self, owner: int, address: Address, arrival: RequestArrived) -> Outgoing:
+    def forward(self, address: Address, arrival: RequestArrived) -> Outgoing:
+        owner = partition_of(address.conversation_id, self._config.partitions)
         key, value = formats.conversation_key(address), formats.encode_arrival(address, arrival)
         return Outgoing(self._names.forwarded, owner, key, value, formats.HEADERS)
 

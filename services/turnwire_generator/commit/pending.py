@@ -60,13 +60,16 @@ class PendingCommit:
         self._failure: BaseException | None = None
         self._has_failed = asyncio.Event()
 
-    def keep(self, address: Address, changes: Changes) -> None:
+    def keep(self, address: Address, changes: Changes, *, can_wait: bool = False) -> None:
+        """With `can_wait`, they start no commit of their own unless someone awaits them."""
+        if changes.shared:
+            self.store.share(address.client, changes.shared)
         if changes.writes:
             self.store.write(address, changes.after, changes.writes)
         self._has_changed = True
         self._entry.records += changes.records
         self._entry.erases |= changes.erases
-        self._scheduler.hold(changes.size)
+        self._scheduler.hold(changes.size, for_long=can_wait)
         if changes.is_awaited:
             self._scheduler.hurry(address)
 

@@ -1,6 +1,7 @@
 """When to commit. A transaction costs about the same however many records it holds.
 
-- A record that no one waits for is held for company, for a while.
+- A record that no one waits for is held for company, for a while. What lies between two model
+  calls, such as a sub-agent's start or end, is held for longer: the next call's end will take it.
 - One that someone waits for commits at once, unless the last commit was shared. Then more are
   likely to come, and it lingers until they stop, but not for long.
 """
@@ -10,6 +11,7 @@ import time
 from collections.abc import Hashable
 
 _HOLD_S = 0.02
+_LONG_HOLD_S = 2
 _LINGER_S = 0.001
 _PATIENCE_S = 0.03
 _BACKED_UP_BYTES = 1024 * 1024
@@ -24,18 +26,22 @@ class CommitScheduler:
         self._is_due = asyncio.Event()
         self._due_since = 0.0
         self._holding: asyncio.TimerHandle | None = None
+        self._holds_for_long = False
 
     @property
     def is_backed_up(self) -> bool:
         return self._bytes > _BACKED_UP_BYTES
 
-    def hold(self, size: int) -> None:
+    def hold(self, size: int, *, for_long: bool = False) -> None:
         """There is something to commit, which no one waits for."""
         self._bytes += size
         if self._bytes > _BACKED_UP_BYTES:
             self._fall_due()
-        elif self._holding is None:
-            self._holding = asyncio.get_running_loop().call_later(_HOLD_S, self._fall_due)
+        elif self._holding is None or (self._holds_for_long and not for_long):
+            if self._holding:
+                self._holding.cancel()
+            delay_s, self._holds_for_long = _LONG_HOLD_S if for_long else _HOLD_S, for_long
+            self._holding = asyncio.get_running_loop().call_later(delay_s, self._fall_due)
 
     def hurry(self, conversation: Hashable) -> None:
         """Someone waits for what this conversation has to commit."""

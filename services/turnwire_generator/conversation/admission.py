@@ -79,6 +79,7 @@ def _begin(t: Transition, call: OpenCall) -> None:
 def _ask_client(t: Transition, call: OpenCall) -> None:
     expires_at = t.now + t.agent.client_timeout_s
     calls.set_wait(t, call, ForClient(t.now, expires_at))
+    t.turn = replace(t.turn, has_called_client=t.turn.must_call)
     requested = ToolRequested(
         **t.step_stamp(t.turn.ticket),
         call_id=call.id,

@@ -10,6 +10,7 @@ from turnwire_generator.prompt import Prompt, StoredMessage
 from turnwire_generator.values import Value
 from turnwire_schemas.calls import Call, Withdrawal
 from turnwire_schemas.events import Error, Event, Terminal
+from turnwire_schemas.history import Setup
 
 
 class Publish(Value, frozen=True):
@@ -43,6 +44,19 @@ class MarkSeen(Value, frozen=True):
     outcome: Terminal | None
 
 
+class Share(Value, frozen=True):
+    """Store a setup for the client's conversations, unless it is stored."""
+
+    setup: Setup
+
+
+class Forward(Value, frozen=True):
+    """Send a request to another conversation of the same client."""
+
+    conversation_id: str
+    arrival: RequestArrived
+
+
 class Forget(Value, frozen=True):
     """Delete the history, and the outcomes of seen requests."""
 
@@ -51,15 +65,19 @@ class AskModel(Value, frozen=True):
     """Wait for room at a model, then report `SlotGranted`."""
 
     thread: str
-    model: str
+    models: list[str]
+    """The first that is up is to be used."""
     midway: bool
     """The turn has had a step already, so it goes before those that have not."""
+    user: str | None
 
 
 class CallModel(Value, frozen=True):
     thread: str
     turn: Turn
     prompt: Prompt
+    is_private: bool = False
+    """The answer's text must not be streamed or traced: it is a summary, or has hooks to pass."""
 
 
 class AbortModel(Value, frozen=True):
@@ -93,6 +111,8 @@ Command = (
     | Remember
     | StoreQueued
     | MarkSeen
+    | Share
+    | Forward
     | Forget
     | AskModel
     | CallModel

@@ -2,7 +2,7 @@
 
 - Large results are shortened first, the oldest first. Old turns go only when that is not enough,
   and whole, so a call keeps its result. The open turn never goes, nor do the system messages
-  that the history starts with.
+  that the history starts with, nor the summary.
 - Room is freed a quarter at a time, counted from the history's start. So the steps that follow
   work out the same cuts, and the prompt's start stays the same until that quarter has filled.
 - A turn goes for good only if it would not fit even with all that is huge cut down. One that
@@ -17,6 +17,7 @@ from turnwire_generator.conversation.sizes import message_size, shortened, size_
 from turnwire_generator.prompt import (
     Correction,
     StoredMessage,
+    Summary,
     SystemMessage,
     ToolMessage,
     UserMessage,
@@ -36,6 +37,8 @@ class Fit(NamedTuple):
     """How many messages after the opening system messages no later step needs."""
     set_aside: int = 0
     """How many more are left out of this step."""
+    room: tuple[int, int] | None = None
+    """What `fit` was given, if it had to cut."""
 
 
 def fit(messages: Messages, room: int, lasting_room: int) -> Fit:
@@ -49,19 +52,25 @@ def fit(messages: Messages, room: int, lasting_room: int) -> Fit:
     if size_of(messages) <= room:
         return Fit(messages)
     preamble = preamble_of(messages)
-    turns, taken = _turns(messages[len(preamble) :]), size_of(preamble)
+    turns, taken = turns_of(messages[len(preamble) :]), size_of(preamble)
     omitted = _outgrown(turns, lasting_room - taken)
     kept = _latest(turns[omitted:], room - taken)
     return Fit(
         _with_shorter_results([*preamble, *chain(*kept[:-1])], kept[-1], room),
         omitted=sum(map(len, turns[:omitted])),
         set_aside=sum(map(len, turns[omitted : -len(kept)])),
+        room=(room, lasting_room),
     )
 
 
+def outgrown(messages: Messages, room: int) -> int:
+    """How many messages after the preamble would go for good, were `room` to last."""
+    return fit(messages, room, room).omitted
+
+
 def preamble_of(messages: Messages) -> Messages:
-    """The system messages that a history starts with."""
-    return [*takewhile(lambda message: type(message) is SystemMessage, messages)]
+    """The system messages that a history starts with, and the summary after them."""
+    return [*takewhile(lambda message: type(message) in (SystemMessage, Summary), messages)]
 
 
 def ordinary(room: int) -> int:
@@ -69,7 +78,7 @@ def ordinary(room: int) -> int:
     return room // 8
 
 
-def _opens_turn(message: StoredMessage) -> bool:
+def opens_turn(message: StoredMessage) -> bool:
     return type(message) is UserMessage or (type(message) is Correction and message.opens_turn)
 
 
@@ -77,8 +86,8 @@ def _is_result(message: StoredMessage) -> bool:
     return type(message) is ToolMessage or (type(message) is Correction and message.opens_turn)
 
 
-def _turns(messages: Messages) -> list[Messages]:
-    starts = [at for at, each in enumerate(messages) if at and _opens_turn(each)]
+def turns_of(messages: Messages) -> list[Messages]:
+    starts = [at for at, each in enumerate(messages) if at and opens_turn(each)]
     return [messages[start:end] for start, end in pairwise([0, *starts, len(messages)])]
 
 

@@ -34,19 +34,24 @@ def take_over(t: Transition) -> None:
     )
 
 
-def route(t: Transition, ticket: Ticket, message: Message) -> Ticket:
+def agent_for(t: Transition, ticket: Ticket, message: Message) -> str:
     """A message goes to the agent that has the conversation, unless it names one and so moves it.
 
     If that agent has been removed for good, the client's first takes over.
     """
     current = t.conversation.agent
+    if not current or ticket.ended_call_id or message.agent:
+        return ticket.agent
+    return current if current in t.world.config.agents or t.world.is_rolling_out() else ticket.agent
+
+
+def route(t: Transition, ticket: Ticket, message: Message) -> Ticket:
+    current = t.conversation.agent
     if not current or ticket.ended_call_id:
         return ticket
-    if message.agent is None and (current in t.world.config.agents or t.world.is_rolling_out()):
-        return replace(ticket, agent=current)
-    if ticket.agent != current:
-        _change(t, ticket, ticket.agent, previous=current)
-    return ticket
+    if (agent := agent_for(t, ticket, message)) != current:
+        _change(t, ticket, agent, previous=current)
+    return replace(ticket, agent=agent)
 
 
 def _change(t: Transition, ticket: Ticket, agent: str, *, previous: str) -> None:

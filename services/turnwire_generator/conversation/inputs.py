@@ -9,7 +9,7 @@ from turnwire_generator.values import Value
 from turnwire_schemas.base import Record
 from turnwire_schemas.calls import Deferral, Progress, Result
 from turnwire_schemas.events import Error
-from turnwire_schemas.requests import Message, Request
+from turnwire_schemas.requests import Fork, Message, Part, Request
 
 
 class Refusal(Record):
@@ -20,11 +20,32 @@ class Refusal(Record):
     is_message: bool
 
 
+class ForkWanted(Record):
+    """Goes to a fork's source."""
+
+    type: Literal["fork.wanted"] = "fork.wanted"
+    fork: Fork
+
+
+class ForkPart(Part):
+    """Comes back from it."""
+
+    type: Literal["fork.part"] = "fork.part"
+    fork: Fork
+    error: Error | None = None
+
+
+AnyRequest = Request | Refusal | ForkWanted | ForkPart
+
+
 class RequestArrived(Value, frozen=True):
     ticket: Ticket
-    request: Request | Refusal
+    request: AnyRequest
 
     def refused(self, error: Error) -> "RequestArrived":
+        if isinstance(part := self.request, ForkPart):
+            failed = ForkPart(conversation_id=part.conversation_id, fork=part.fork, error=error)
+            return RequestArrived(self.ticket, failed)
         refusal = Refusal(error=error, is_message=isinstance(self.request, Message))
         return RequestArrived(self.ticket, refusal)
 
@@ -45,7 +66,10 @@ class ThreadInput(Value, frozen=True, kw_only=True):
 
 
 class SlotGranted(ThreadInput, frozen=True):
-    """The model has room for the call that `AskModel` asked for."""
+    """A model has room for the call that `AskModel` asked for. It may come again, for another."""
+
+    model: str = ""
+    """Empty for the first that was asked for."""
 
 
 class ModelInput(ThreadInput, frozen=True):

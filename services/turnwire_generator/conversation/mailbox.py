@@ -7,12 +7,14 @@ from turnwire_generator.conversation import (
     approvals,
     background,
     calls,
+    copies,
+    forks,
     results,
     rollout,
     turns,
 )
 from turnwire_generator.conversation.commands import Forget, MarkSeen, StoreQueued
-from turnwire_generator.conversation.inputs import Refusal, RequestArrived
+from turnwire_generator.conversation.inputs import ForkPart, ForkWanted, Refusal, RequestArrived
 from turnwire_generator.conversation.state import Conversation, Queued
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition, moment
@@ -27,7 +29,17 @@ from turnwire_schemas.events import (
     RequestRepeated,
 )
 from turnwire_schemas.limits import MAX_SCHEDULE_S
-from turnwire_schemas.requests import Append, Approval, Cancel, ClientResult, Erase, Message
+from turnwire_schemas.requests import (
+    Append,
+    Approval,
+    Cancel,
+    ClientResult,
+    Erase,
+    Fork,
+    Import,
+    Message,
+    Settle,
+)
 
 _TOO_LATE = Error.of(ErrorCode.DEADLINE_EXCEEDED, "The deadline passed before the turn began.")
 
@@ -51,6 +63,21 @@ def on_request(t: Transition, arrival: RequestArrived) -> None:
             _cancel(t, ticket, request.request_id)
         case Erase():
             _erase_once(t, ticket, request)
+        case Settle():
+            results.on_settle(t, ticket, request)
+        case Fork():
+            if not _answer_repeat(t, ticket):
+                copies.begin_fork(t, ticket, request)
+        case ForkWanted():
+            forks.send_copy(t, ticket, request.fork)
+        case ForkPart():
+            if copies.awaits(t, ticket):
+                abandon_copy(t, request.error) if request.error else copies.store(
+                    t, ticket, request
+                )
+        case Import():
+            if copies.admit_import(t, ticket, request):
+                copies.store(t, ticket, request)
         case _:
             assert_never(request)
 
@@ -66,11 +93,26 @@ def start_next(t: Transition) -> None:
 
 
 def refuse_next(t: Transition, error: Error) -> None:
+    if t.conversation.incoming:
+        abandon_copy(t, error)
+        return
     (queued,) = _take(t, (t.conversation.queue or t.conversation.scheduled)[:1])
     _drop(t, queued, error)
 
 
+def abandon_copy(t: Transition, error: Error) -> None:
+    incoming = t.conversation.incoming
+    assert incoming is not None
+    copies.abandon(t, incoming)
+    t.reject(incoming.ticket, error)
+    cause = f"It waited for a fork or an import, which failed: {error.message}"
+    for queued in _take(t, t.conversation.queue):
+        _drop(t, queued, Error.of(ErrorCode.NOT_APPLICABLE, cause))
+
+
 def expire_due(t: Transition, until: float) -> None:
+    if t.conversation.incoming and t.conversation.incoming.until <= until:
+        abandon_copy(t, Error.of(ErrorCode.DEADLINE_EXCEEDED, "The copy did not arrive in time."))
     for queued in _take(t, [q for q in t.conversation.queue if q.ticket.is_overdue(until)]):
         _drop(t, queued, _TOO_LATE)
 
@@ -100,6 +142,8 @@ def erase(t: Transition, ticket: Ticket) -> None:
     for turn in t.each_turn():
         t.turn = replace(turn, next_agent="")
         calls.cancel(t, turn.calls[0], "The conversation was erased.")
+    if t.conversation.incoming:
+        t.reject(t.conversation.incoming.ticket, "The conversation was erased before it was whole.")
     t.commands.append(Forget())
     t.conversation = Conversation(seq=t.conversation.seq)
     t.publish(ConversationErased(**t.stamp(ticket)), ticket)
@@ -118,9 +162,9 @@ def _erase_once(t: Transition, ticket: Ticket, request: Erase) -> None:
 
 
 def _answer_repeat(t: Transition, ticket: Ticket) -> bool:
-    turn, request_id = t.conversation.turn, ticket.request_id
-    queued = (queued.ticket.request_id for queued in _waiting(t))
-    if (turn and request_id == turn.ticket.request_id) or request_id in queued:
+    conversation, request_id = t.conversation, ticket.request_id
+    begun = conversation.turn, conversation.incoming, *_waiting(t)
+    if any(each and each.ticket.request_id == request_id for each in begun):
         t.publish(RequestRepeated(**t.stamp(ticket), outcome=None, ended=False), ticket)
     elif seen := t.world.archive.seen(t.address, request_id):
         t.publish(RequestRepeated(**t.stamp(ticket), outcome=seen.outcome, ended=True), ticket)

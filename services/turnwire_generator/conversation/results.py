@@ -6,7 +6,7 @@ from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.conversation.waits import Dispatched, ForClient, ForDeferred, ForExecutor
 from turnwire_generator.values import replace
-from turnwire_schemas.calls import Deferral, Progress
+from turnwire_schemas.calls import Deferral, Progress, Status
 from turnwire_schemas.events import Error, ErrorCode, ToolDeferred, ToolLateResult, ToolProgress
 from turnwire_schemas.limits import (
     MAX_CLIENT_RESULT_BYTES,
@@ -14,7 +14,7 @@ from turnwire_schemas.limits import (
     MAX_NOTE_CHARS,
     first_bytes,
 )
-from turnwire_schemas.requests import ClientResult
+from turnwire_schemas.requests import ClientResult, Settle
 
 
 def on_result(t: Transition, arrived: ResultArrived) -> None:
@@ -24,11 +24,33 @@ def on_result(t: Transition, arrived: ResultArrived) -> None:
         # A replica that saw a deferral's author fall silent gives the call up, but it goes on.
         if isinstance(call.wait, ForExecutor) or result.status in ("ok", "error"):
             calls.finish(t, call, result.status, result.content, result.original_bytes)
-    elif call is None and (late := unknown_outcomes.settle(t, arrived.executor, result)):
+    elif call is None and (late := unknown_outcomes.answered_by(t, arrived.executor, result)):
+        unknown_outcomes.settle(t, late, result.status, result.content, result.original_bytes)
         outcome = calls.outcome(result.status, result.content, result.original_bytes)
         stamp = t.step_stamp(late.ticket)
         event = ToolLateResult(**stamp, call_id=late.call_id, tool=late.tool, **outcome)
         t.publish(event, late.ticket)
+
+
+def on_settle(t: Transition, ticket: Ticket, request: Settle) -> None:
+    every = t.conversation.unknown_outcomes
+    late = next((u for u in every if u.call_id == request.call_id and u.fingerprint), None)
+    if late is None:
+        t.reject(ticket, "The outcome of this call is not unknown.", request.call_id)
+        return
+    status: Status = "ok" if request.happened else "error"
+    verdict = "took effect" if request.happened else "had no effect"
+    content = f"A person checked: the call {verdict}. {request.note or ''}".strip()
+    unknown_outcomes.settle(t, late, status, content, None)
+    event = ToolLateResult(
+        **t.step_stamp(late.ticket),
+        call_id=late.call_id,
+        tool=late.tool,
+        decided_by=request.by,
+        decision_id=ticket.request_id,
+        **calls.outcome(status, content, None),
+    )
+    t.publish(event, late.ticket)
 
 
 def on_report(t: Transition, arrived: ReportArrived) -> None:

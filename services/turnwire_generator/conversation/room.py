@@ -65,6 +65,14 @@ class Search:
             return False
         return self._size_of(self.fit) > self._configured * _MOST_BYTES_PER_TOKEN
 
+    @property
+    def sure_room(self) -> int | None:
+        """The bytes that later steps will have for the history, if this step had to cut it."""
+        if self.fit.room is None:
+            return None
+        now, lasting = self.fit.room
+        return now if self._earlier and self._earlier.size and self._trusted_steps else lasting
+
     def shrink(self, stated: int | None = None) -> bool:
         """Move on to a smaller prompt, if there is one. `stated` is the window in a refusal."""
         refused, before = self._size_of(self.fit), self.fit

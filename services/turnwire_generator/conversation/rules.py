@@ -25,6 +25,7 @@ from turnwire_generator.conversation import (
     results,
     rollout,
     steps,
+    summaries,
     turns,
 )
 from turnwire_generator.conversation.commands import Command
@@ -45,12 +46,13 @@ from turnwire_generator.conversation.inputs import (
     TimePassed,
     TtlExpired,
 )
-from turnwire_generator.conversation.state import MAIN, Address, Conversation
+from turnwire_generator.conversation.state import MAIN, Address, Conversation, Summarizing
 from turnwire_generator.conversation.toolset import UnusableToolsError
 from turnwire_generator.conversation.transition import Transition, World
 from turnwire_generator.conversation.waits import ForApproval, ForClient, ForDeferred, ForExecutor
+from turnwire_generator.prompt import TokenCounts
 from turnwire_generator.values import replace
-from turnwire_schemas.events import ErrorCode
+from turnwire_schemas.events import Error, ErrorCode
 
 _WAITS: dict[type, str] = {
     ForApproval: "the approval",
@@ -116,9 +118,11 @@ def _apply_model(
         return
     t.focus = happened.thread
     if isinstance(happened, SlotGranted):
-        steps.on_slot_granted(t)
+        steps.on_slot_granted(t, happened.model)
     elif (happened.request_id, happened.step) != (turn.ticket.request_id, turn.step):
         return
+    elif turn.summarizing:
+        _apply_summary(t, turn.summarizing, happened)
     elif isinstance(happened, ModelAnswered):
         steps.on_answer(t, happened)
     elif isinstance(happened, PromptRefused):
@@ -129,6 +133,22 @@ def _apply_model(
         if happened.cause != turn.fault:
             t.turn = replace(turn, fault=happened.cause)
         deadline.start(t)  # It may have yielded to another thread's wait, which has ended since.
+
+
+def _apply_summary(
+    t: Transition,
+    wanted: Summarizing,
+    happened: ModelAnswered | PromptRefused | AttemptFailed | ModelFailed,
+) -> None:
+    if isinstance(happened, ModelAnswered):
+        summaries.on_answer(t, wanted, happened.answer)
+    elif isinstance(happened, ModelFailed):
+        summaries.give_up(t, happened.error, TokenCounts())
+    elif isinstance(happened, PromptRefused):
+        summaries.on_failure(t, wanted, Error.of(ErrorCode.CONTEXT_OVERFLOW, happened.cause))
+    elif not summaries.on_failure(t, wanted, Error.of(ErrorCode.MODEL_UNAVAILABLE, happened.cause)):
+        return  # The same call is tried again.
+    steps.ask(t)
 
 
 def _give_up(t: Transition, failed: ApplyFailed) -> None:
@@ -226,7 +246,7 @@ def _give_up_on_agent(t: Transition) -> bool:
                 return False
             turns.end(t, rollout.refusal(t, turn.ticket))
             return True
-    first = conversation.queue[0] if conversation.queue and not conversation.turn else None
+    first = conversation.next_queued
     if first and first.is_message and not rollout.may_start(t, first.ticket):
         if rollout.wait(t, first.ticket):
             return False

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.waits import OpenCall
-from turnwire_generator.prompt import TokenCounts
+from turnwire_generator.prompt import Basis, TokenCounts
 from turnwire_generator.values import Value
 from turnwire_schemas.base import JsonObject
 
@@ -64,6 +64,19 @@ class Fitted(Value, frozen=True):
     """What each answer cost that had too little room, and was asked for again."""
 
 
+class Summarizing(Value, frozen=True):
+    """The step waits for a summary of the messages before `until`."""
+
+    until: int
+    room: int
+    """The bytes that the history may take in a prompt."""
+    calls: int = 0
+    """How many model calls it has cost."""
+    failures: int = 0
+    end: int = 0
+    """The first message that the running call does not cover."""
+
+
 class Turn(Value, frozen=True):
     """A turn, or a sub-agent's part of one, or what a background call has kept of one."""
 
@@ -77,6 +90,10 @@ class Turn(Value, frozen=True):
     response_schema: JsonObject | None = None
     client_tools: str = ""
     """As JSON, so that it can key a cache."""
+    must_call: bool = False
+    """The model is told to call a client tool before it replies."""
+    has_called_client: bool = False
+    sampling: JsonObject | None = None
     depth: int = 0
     """How many sub-agents deep it is."""
 
@@ -93,7 +110,14 @@ class Turn(Value, frozen=True):
     calls: tuple[OpenCall, ...] = ()
     fingerprints: tuple[str, ...] = ()
     """Each distinct call of each earlier step."""
+    model: str = ""
+    """The one that the step went to, if not the agent's first."""
+    basis: Basis | None = None
+    """That of the prompt at the model."""
     fitted: Fitted | None = None
+    summarizing: Summarizing | None = None
+    summarized_in: int = 0
+    """The step that last waited for a summary."""
     corrections: int = 0
     """How many answers in a row could not be used."""
     fault: str | None = None
@@ -117,6 +141,8 @@ class Queued(Value, frozen=True):
     ticket: Ticket
     is_message: bool
     is_scheduled: bool = False
+    is_part: bool = False
+    """It is part of an import, and goes first."""
     untold: UnknownOutcome | None = None
     """The background side effect that its turn is to tell of."""
 
@@ -127,6 +153,17 @@ class AgentWait(Value, frozen=True):
     request_id: str
     since: float
     until: float
+
+
+class Incoming(Value, frozen=True):
+    """A fork or an import that is not whole yet."""
+
+    ticket: Ticket
+    until: float
+    digest: str = ""
+    """An import's."""
+    parts: int = 0
+    """How many have been stored."""
 
 
 class Thread(Value, frozen=True):
@@ -140,10 +177,17 @@ class Thread(Value, frozen=True):
     """What `window_start` was worked out for. Anything else starts from the whole history."""
     preamble: int = 0
     """How many system messages the history starts with. They never leave the window."""
+    summarized: int = 0
+    """The first message that the latest summary does not cover."""
     finding: Finding | None = None
     turn: Turn | None = None
     parent: str | None = None
     """For a sub-agent, the thread that made its call."""
+
+    @property
+    def first_shown(self) -> int:
+        """After the preamble and the summary."""
+        return self.window_start or self.summarized or self.preamble
 
 
 class Conversation(Thread, frozen=True, tag=FORMAT_VERSION, tag_field="version"):
@@ -153,6 +197,10 @@ class Conversation(Thread, frozen=True, tag=FORMAT_VERSION, tag_field="version")
     """That of the last event."""
     ttl_s: float | None = None
     """From the last message that had one."""
+    user: str | None = None
+    imported: str = ""
+    """The digest of the import that it began as."""
+    incoming: Incoming | None = None
     agent: str = ""
     """The one that it was last handed to."""
     queue: tuple[Queued, ...] = ()
@@ -162,19 +210,28 @@ class Conversation(Thread, frozen=True, tag=FORMAT_VERSION, tag_field="version")
     unknown_outcomes: tuple[UnknownOutcome, ...] = ()
     agent_wait: AgentWait | None = None
     has_waits: bool = False
-    """Only in a stored head, which holds no lists: something is scheduled, or in a thread."""
+    """Only in a stored head, which holds no lists: something waits beside its turn."""
 
     @property
     def is_busy(self) -> bool:
-        return self.turn is not None or bool(self.queue)
+        return bool(self.turn or self.queue or self.incoming)
 
     @property
     def is_idle(self) -> bool:
-        return not (self.turn or self.queue or self.scheduled or self.threads)
+        return not (self.turn or self.queue or self.scheduled or self.threads or self.incoming)
+
+    @property
+    def next_queued(self) -> Queued | None:
+        """The request that starts next, unless the whole queue has to wait."""
+        if self.turn or not self.queue:
+            return None
+        if self.incoming:
+            return next((queued for queued in self.queue if queued.is_part), None)
+        return self.queue[0]
 
     @property
     def can_start_next(self) -> bool:
-        return self.turn is None and bool(self.queue) and self.agent_wait is None
+        return self.next_queued is not None and self.agent_wait is None
 
     @property
     def turns(self) -> dict[str, Turn]:
@@ -201,4 +258,6 @@ class Conversation(Thread, frozen=True, tag=FORMAT_VERSION, tag_field="version")
             times += [scheduled.ticket.not_before for scheduled in self.scheduled]
         if self.agent_wait:
             times.append(self.agent_wait.until)
+        if self.incoming:
+            times.append(self.incoming.until)
         return min(filter(None, times), default=None)

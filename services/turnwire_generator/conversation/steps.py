@@ -1,6 +1,5 @@
 """One step of a turn: what the model is asked, and what its answer leads to."""
 
-import json
 import re
 
 from msgspec.json import encode
@@ -11,19 +10,20 @@ from turnwire_generator.conversation import (
     deadline,
     handoffs,
     offering,
+    prompts,
     subagents,
+    summaries,
     turns,
     window,
 )
-from turnwire_generator.conversation.commands import AskModel, CallModel
+from turnwire_generator.conversation.commands import AbortModel, AskModel, CallModel, Share
 from turnwire_generator.conversation.equality import fingerprint
 from turnwire_generator.conversation.inputs import ModelAnswered, PromptRefused
 from turnwire_generator.conversation.state import Turn
 from turnwire_generator.conversation.transition import Transition, moment
-from turnwire_generator.prompt import Answer, AssistantMessage, Correction, Prompt, TokenCounts
+from turnwire_generator.prompt import Answer, AssistantMessage, Basis, Correction, Prompt
 from turnwire_generator.values import replace
-from turnwire_schemas.base import JsonObject
-from turnwire_schemas.events import ErrorCode, StepFinished, Usage
+from turnwire_schemas.events import ErrorCode, StepFinished
 from turnwire_schemas.limits import json_problem
 from turnwire_schemas.strict_json import read_value
 from turnwire_schemas.validation import Validator
@@ -35,7 +35,8 @@ _CODE_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 def ask(t: Transition) -> None:
     turn = t.turn
     midway = turn.step > 1 or bool(turn.depth or turn.fitted)
-    t.commands.append(AskModel(t.focus, t.agent.model, midway))
+    models = summaries.models(t) if turn.summarizing else t.agent.model
+    t.commands.append(AskModel(t.focus, models, midway, t.conversation.user))
 
 
 def advance(t: Transition) -> None:
@@ -47,17 +48,45 @@ def advance(t: Transition) -> None:
         ask(t)
 
 
-def on_slot_granted(t: Transition) -> None:
+def on_slot_granted(t: Transition, model: str) -> None:
     if t.tokens_left == 0:  # Other agents have spent it.
         turns.fail(t, *_out_of_tokens(t))
         return
     deadline.start(t)
-    if t.turn.unheard and not t.turn.depth:
-        t.turn = replace(t.turn, unheard=())
-    if prompt := window.fit(t, _whole_prompt(t)):
-        t.commands.append(CallModel(t.focus, t.turn, prompt))
-    else:
+    model = model or (summaries.models(t) if t.turn.summarizing else t.agent.model)[0]
+    if model != t.model_name:
+        t.turn = replace(t.turn, model="" if model == t.agent.model[0] else model)
+    if t.turn.summarizing:
+        summaries.call_model(t, t.turn.summarizing)
+        return
+    prompt = _whole_prompt(t)
+    search = window.search(t, prompt)
+    if search is None:
+        _call_model(t, prompt, None)
+    elif search.is_hopeless:
         _overflow(t, f"The window holds {t.model.context_tokens} tokens.")
+    elif summaries.begin(t, prompt.messages, search.sure_room):
+        t.commands.append(AbortModel(t.focus))
+        ask(t)
+    else:
+        _call_model(t, replace(prompt, messages=search.fit.messages), search.fit.room)
+
+
+def _call_model(t: Transition, prompt: Prompt, room: tuple[int, int] | None) -> None:
+    thread, turn, setup = t.thread, t.turn, prompts.setup(t)
+    basis = Basis(
+        setup.id,
+        tools=prompts.offered(t, prompt.tools),
+        start=thread.window_start or thread.summarized,
+        end=thread.length,
+        summary=thread.summarized,
+        room=room,
+        constrained=prompt.constrain_to is not None,
+        max_output_tokens=prompt.max_output_tokens,
+    )
+    t.turn = turn = replace(turn, basis=basis, unheard=turn.unheard if turn.depth else ())
+    owes_a_call = turn.must_call and not turn.has_called_client
+    t.commands += Share(setup), CallModel(t.focus, turn, prompt, is_private=owes_a_call)
 
 
 def on_refusal(t: Transition, refused: PromptRefused) -> None:
@@ -76,16 +105,16 @@ def _whole_prompt(t: Transition) -> Prompt:
     history = window.read(t)
     tools = offering.offer(t, history)
     turn = t.turn
-    instructions = [t.agent.instructions, turn.instructions, _describe(turn.response_schema)]
     # A constrained model cannot call tools, so it is left free until it has missed the schema.
     missed = turn.corrections and isinstance(history[-2], AssistantMessage)
-    return Prompt(
-        instructions="\n\n".join(filter(None, instructions)),
-        tools=tools,
-        messages=history,
-        client=t.address.client,
-        conversation_id=t.address.conversation_id,
-        constrain_to=turn.response_schema if missed or not tools else None,
+    owes_a_call = turn.must_call and not turn.has_called_client
+    return prompts.assemble(
+        t.address,
+        t.agent.instructions,
+        turn,
+        tools,
+        history,
+        constrained=bool(missed and not owes_a_call) or not tools,
         max_output_tokens=t.tokens_left,
     )
 
@@ -99,17 +128,26 @@ def on_answer(t: Transition, answered: ModelAnswered) -> None:
         return
     omitted, tokens = window.end_step(t, answer)
     output, problem = _judge(t.turn, answer)
-    t.turn = replace(t.turn, waiting_for="calls", tokens=t.turn.tokens + tokens, fault=None)
+    turn, setup = t.turn, prompts.setup(t)
+    took_ms = round(1000 * (t.now - answered.started_at))
+    basis = turn.basis and replace(
+        turn.basis, input_tokens=tokens.input, output_tokens=tokens.output, duration_ms=took_ms
+    )
+    t.turn = replace(
+        turn, waiting_for="calls", tokens=turn.tokens + tokens, fault=None, basis=basis
+    )
     if t.focus:
         subagents.spend(t, tokens)
     finished = StepFinished(
         **t.step_stamp(t.turn.ticket),
         step=t.turn.step,
         started_at=moment(answered.started_at),
-        usage=_usage(tokens),
+        usage=tokens.as_usage(),
         content=answer.content,
         problem=problem,
         omitted_messages=omitted,
+        model=setup.model,
+        agent_version=setup.agent_version,
     )
     t.publish(finished, t.turn.ticket)
     if problem:
@@ -118,7 +156,7 @@ def on_answer(t: Transition, answered: ModelAnswered) -> None:
         _make_calls(t, answer, answered.attempt)
     else:
         is_cut = answer.is_cut_off
-        turns.end(t, turns.Reply(answer.content, output, _usage(t.turn.tokens), is_cut))
+        turns.end(t, turns.Reply(answer.content, output, t.turn.tokens.as_usage(), is_cut))
 
 
 def _judge(turn: Turn, answer: Answer) -> tuple[object, str | None]:
@@ -127,6 +165,8 @@ def _judge(turn: Turn, answer: Answer) -> tuple[object, str | None]:
         return None, answer.problem
     if not answer.content.strip():
         return None, "The reply was empty."
+    if turn.must_call and not turn.has_called_client:
+        return None, prompts.demand(turn.client_tools)
     if turn.response_schema is None:
         return None, None
     fenced = _CODE_FENCE.fullmatch(answer.content.strip())
@@ -150,7 +190,7 @@ def _correct(t: Transition, answer: Answer, problem: str) -> None:
     else:
         if answer.content and not answer.problem:
             t.remember(AssistantMessage(answer.content))
-        t.remember(Correction(f"{problem} Try again."))
+        t.remember(Correction(f"{problem} Try again.", step=t.take_basis()))
         t.turn = replace(t.turn, corrections=t.turn.corrections + 1)
 
 
@@ -158,7 +198,8 @@ def _make_calls(t: Transition, answer: Answer, attempt: str) -> None:
     made = tuple([replace(call, id=f"call_{attempt}_{n}") for n, call in enumerate(answer.calls)])
     # The message must fit in a record. A server that misses its extras gets a placeholder.
     fits = answer.extras and len(encode(answer.extras)) <= t.world.config.kafka.limits.request
-    t.remember(AssistantMessage(answer.content, made, answer.extras if fits else None))
+    extras = answer.extras if fits else None
+    t.remember(AssistantMessage(answer.content, made, extras, t.take_basis()))
     checked = [admission.check(t, call) for call in admission.open_all(t, made)]
     marks = [fingerprint(call.tool, call.arguments) for call, _ in checked]
     repeats = [t.turn.fingerprints.count(mark) for mark in marks]
@@ -189,16 +230,3 @@ def _limit_reached(t: Transition) -> tuple[ErrorCode, str] | None:
 def _out_of_tokens(t: Transition) -> tuple[ErrorCode, str]:
     budget = "the turn's" if t.turn.depth else t.agent.max_turn_tokens
     return ErrorCode.TOKEN_BUDGET, f"No reply within {budget} tokens (`max_turn_tokens`)."
-
-
-def _describe(schema: JsonObject | None) -> str | None:
-    if schema is None:
-        return None
-    text = json.dumps(schema, ensure_ascii=False)
-    return f"Write your final reply as JSON alone, fitting this JSON Schema: {text}"
-
-
-def _usage(tokens: TokenCounts) -> Usage:
-    return Usage(
-        input_tokens=tokens.input, output_tokens=tokens.output, cached_tokens=tokens.cached
-    )

@@ -13,6 +13,7 @@ from turnwire_schemas.base import JsonObject, unknown
 from turnwire_schemas.calls import Catalog, ToolSpec
 from turnwire_schemas.config import HANDOFF_PREFIX, AgentConfig, Config, ExecutorConfig
 from turnwire_schemas.events import Error, ErrorCode
+from turnwire_schemas.history import Setup
 from turnwire_schemas.limits import MAX_SUB_AGENT_DEPTH
 from turnwire_schemas.validation import Validator
 
@@ -110,6 +111,8 @@ class Toolset:
         self.fixed = [name for name, tool in tools.items() if tool.kind != "executor"]
         """Those that are offered however many tools there are."""
         self.offers = tuple(tool.offer for tool in tools.values())
+        self.setups: dict[str, Setup] = {}
+        """By model. `prompts.setup` fills it."""
 
     @cached_property
     def index(self) -> "ToolIndex":
@@ -227,7 +230,9 @@ class Catalogs:
 
     def _grant(self, agent: AgentConfig, declared: dict[str, ToolSpec]) -> Toolset:
         allowed = _matches(agent.tools, declared, ErrorCode.TOOLS_UNAVAILABLE)
-        guarded = _matches(agent.require_approval, declared, ErrorCode.MISCONFIGURED)
+        guarded = _matches(
+            [r.tool for r in agent.require_approval], declared, ErrorCode.MISCONFIGURED
+        )
         pins = _pins_by_tool(agent, declared)
         _matches(agent.keywords, declared, ErrorCode.MISCONFIGURED)
         tools: dict[str, GrantedTool] = {}

@@ -11,11 +11,12 @@ from turnwire_generator.conversation.inputs import RequestArrived
 from turnwire_generator.conversation.state import MAIN, Address, Conversation, Thread, Turn
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.toolset import Catalogs, Toolset
-from turnwire_generator.prompt import StoredMessage
+from turnwire_generator.prompt import Basis, StoredMessage
 from turnwire_generator.values import Value, replace
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.config import AgentConfig, Config, ModelConfig
 from turnwire_schemas.events import Error, ErrorCode, Event, RequestRejected, Terminal
+from turnwire_schemas.history import Setup
 
 
 class Seen(Value, frozen=True):
@@ -28,6 +29,11 @@ class Archive(Protocol):
     def messages(
         self, address: Address, thread: str, start: int, end: int
     ) -> list[StoredMessage]: ...
+
+    def everything(self, address: Address) -> Iterator[tuple[str, int, StoredMessage]]:
+        """Each message with its thread and index. The main thread's come first, in order."""
+
+    def setup(self, client: str, setup_id: str) -> Setup | None: ...
 
     def queued(self, address: Address, number: int) -> RequestArrived: ...
 
@@ -157,8 +163,12 @@ class Transition:
         return self.world.config.agents[self.turn.ticket.agent]
 
     @property
+    def model_name(self) -> str:
+        return self.turn.model or self.agent.model[0]
+
+    @property
     def model(self) -> ModelConfig:
-        return self.world.config.models[self.agent.model]
+        return self.world.config.models[self.model_name]
 
     @property
     def tokens_left(self) -> int | None:
@@ -192,6 +202,13 @@ class Transition:
 
     def remember(self, message: StoredMessage) -> None:
         self.commands.append(Remember(self.focus, self.reserve(), message))
+
+    def take_basis(self) -> Basis | None:
+        """For the next message to be remembered, which the latest prompt has led to."""
+        if basis := self.turn.basis:
+            self.turn = replace(self.turn, basis=None)
+            return replace(basis, end=0) if basis.end == self.thread.length else basis
+        return None
 
     def next_number(self) -> int:
         """For a request that has to wait. None is given up and taken again in one input."""

@@ -14,12 +14,14 @@ from turnwire_generator.conversation.waits import ForSubAgent
 from turnwire_generator.prompt import (
     AssistantMessage,
     Correction,
+    Opening,
     SystemMessage,
     ToolCall,
     ToolMessage,
     UserMessage,
 )
 from turnwire_generator.values import replace
+from turnwire_schemas.base import JsonObject
 from turnwire_schemas.events import (
     Error,
     ErrorCode,
@@ -43,8 +45,8 @@ class Reply(NamedTuple):
 
 
 def begin(t: Transition, ticket: Ticket, message: Message) -> None:
-    if message.history and t.conversation.length:
-        problem = "history: the conversation has messages already. Use `append` to add more."
+    sampling = message.sampling and message.sampling.model_dump(exclude_none=True)
+    if problem := _problem(t, handoffs.agent_for(t, ticket, message), message, sampling or {}):
         conclude(t, ticket, Error.of(ErrorCode.INVALID_REQUEST, problem))
         return
     remember_past(t, message.history or [])
@@ -57,11 +59,23 @@ def begin(t: Transition, ticket: Ticket, message: Message) -> None:
         stream=message.stream,
         response_schema=message.response_schema,
         client_tools=to_json(message.client_tools).decode() if message.client_tools else "",
+        must_call=message.tool_choice == "required",
+        sampling=sampling or None,
     )
-    t.conversation = replace(t.conversation, turn=turn, ttl_s=message.ttl_s or t.conversation.ttl_s)
-    t.remember(
-        Correction(message.content, opens_turn=True) if call_id else UserMessage(message.content)
+    before, text = t.conversation, message.content
+    user = before.user or message.user
+    t.conversation = replace(before, turn=turn, ttl_s=message.ttl_s or before.ttl_s, user=user)
+    opening = Opening(
+        ticket.request_id,
+        int(ticket.due_at),
+        turn.instructions,
+        turn.narrowed_to,
+        turn.client_tools,
+        turn.response_schema,
+        turn.must_call,
+        turn.sampling,
     )
+    t.remember(Correction(text, True, opening) if call_id else UserMessage(text, opening))
     started = TurnStarted(
         **t.stamp(ticket),
         agent=ticket.agent,
@@ -69,8 +83,20 @@ def begin(t: Transition, ticket: Ticket, message: Message) -> None:
         call_id=call_id or None,
         received_at=moment(ticket.received_at),
         history=message.history,
+        user=user,
     )
     t.publish(started, ticket)
+
+
+def _problem(t: Transition, agent: str, message: Message, sampling: JsonObject) -> str | None:
+    if message.history and t.conversation.length:
+        return "history: the conversation has messages already. Use `append` to add more."
+    if message.tool_choice == "required" and not message.client_tools:
+        return "tool_choice: `required` needs `client_tools`."
+    config = t.world.config.agents.get(agent) if sampling else None
+    if config and (barred := [name for name in sampling if name not in config.overrides]):
+        return f"sampling.{barred[0]}: it is not among the agent's `overrides`."
+    return None
 
 
 def remember_past(t: Transition, messages: list[PastMessage]) -> None:
@@ -104,14 +130,17 @@ def end(t: Transition, outcome: Reply | Error | CancelReason) -> None:
     if t.turn.depth:
         _answer_parent(t, outcome)
     else:
-        t.remember(AssistantMessage(_last_words(conclude(t, t.turn.ticket, outcome))))
+        words, failed = _last_words(conclude(t, t.turn.ticket, outcome)), type(outcome) is not Reply
+        t.remember(AssistantMessage(words, step=t.take_basis(), failed=failed))
         t.conversation = replace(t.conversation, turn=None)
 
 
 def _answer_parent(t: Transition, outcome: Reply | Error | CancelReason) -> None:
     turn, call_id = t.turn, t.focus
     if isinstance(outcome, Reply):
-        t.remember(AssistantMessage(outcome.content))
+        t.remember(AssistantMessage(outcome.content, step=t.take_basis()))
+    elif basis := t.take_basis():
+        t.remember(AssistantMessage("[No reply was given.]", step=basis, failed=True))
     t.drop_thread()
     call = calls.find(t, call_id)
     assert call is not None

@@ -15,7 +15,7 @@ from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.conversation.waits import Dispatched, OpenCall
 from turnwire_generator.prompt import Correction
 from turnwire_generator.values import replace
-from turnwire_schemas.calls import Result
+from turnwire_schemas.calls import Result, Status
 from turnwire_schemas.limits import MAX_BACKGROUND_CALLS, MAX_NOTE_CHARS
 
 
@@ -83,27 +83,27 @@ def note_unheard(t: Transition, outcome: UnknownOutcome) -> None:
                 t.turn = replace(turn, unheard=(*turn.unheard, outcome))
 
 
-def settle(t: Transition, executor: str, result: Result) -> UnknownOutcome | None:
-    """If `result` is the truth about an unknown outcome, tell the model, and return that one."""
+def answered_by(t: Transition, executor: str, result: Result) -> UnknownOutcome | None:
+    """The unknown outcome that `result` is the truth about."""
     every = t.conversation.unknown_outcomes
     found = next((u for u in every if (u.call_id, u.executor) == (result.call_id, executor)), None)
-    if found is None or found.answered or result.status == "outcome_unknown":
-        return None
-    _keep(t, tuple([other for other in every if other is not found]))
-    note_unheard(t, found)
-    t.remember(Correction(_note(found, result)))
-    return found
+    return None if found is None or found.answered or result.status == "outcome_unknown" else found
+
+
+def settle(
+    t: Transition, call: UnknownOutcome, status: Status, content: str, original_bytes: int | None
+) -> None:
+    """Tell the model, in brief: unlike a result, a note cannot be shortened to fit the window."""
+    _keep(t, tuple([other for other in t.conversation.unknown_outcomes if other is not call]))
+    note_unheard(t, call)
+    quoted = json.dumps(content[:MAX_NOTE_CHARS], ensure_ascii=False)
+    is_whole = len(content) <= MAX_NOTE_CHARS and original_bytes is None
+    note = (
+        f"The outcome of the earlier call to {call.tool} ({call.call_id}) is now known. "
+        f"Its status is {status}, and its result {'is' if is_whole else 'starts'} {quoted}"
+    )
+    t.remember(Correction(note))
 
 
 def _keep(t: Transition, outcomes: tuple[UnknownOutcome, ...]) -> None:
     t.conversation = replace(t.conversation, unknown_outcomes=outcomes)
-
-
-def _note(call: UnknownOutcome, result: Result) -> str:
-    """It is short, as it cannot be shortened to fit the context window like a result."""
-    quoted = json.dumps(result.content[:MAX_NOTE_CHARS], ensure_ascii=False)
-    is_whole = len(result.content) <= MAX_NOTE_CHARS and result.original_bytes is None
-    return (
-        f"The outcome of the earlier call to {call.tool} ({call.call_id}) is now known. "
-        f"Its status is {result.status}, and its result {'is' if is_whole else 'starts'} {quoted}"
-    )

@@ -2,7 +2,8 @@
 
 `fitting` cuts a history down to a size, and `room` searches for the size, one refusal at a time.
 
-Messages that did not fit are not read again, so a step costs no more as the history grows.
+`summaries` keeps the gist of what makes way. Messages that did not fit are not read again,
+so a step costs no more as the history grows.
 That holds only while the room stays the same: a larger model gets them back. Where the room is
 not configured, the server may have gained some, so each day and each new owner tries again.
 """
@@ -16,6 +17,7 @@ from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.prompt import Answer, Prompt, StoredMessage, TokenCounts
 from turnwire_generator.values import replace
 from turnwire_schemas.config import DAY_S
+from turnwire_schemas.history import SUMMARIES
 
 _MAX_REPEATS = 2
 """How often an answer that had too little room is asked for again: each is paid for."""
@@ -25,27 +27,30 @@ _ALIKE_CHARS = 1024
 
 
 def read(t: Transition) -> list[StoredMessage]:
-    thread, stored = t.thread, partial(t.world.archive.messages, t.address, t.focus)
-    if thread.window_start and thread.window_for == _room(t):
-        return stored(0, thread.preamble) + stored(thread.window_start, thread.length)
-    history = stored(0, thread.length)
-    count = len(preamble_of(history))
-    if thread.window_start or thread.preamble != count:
-        t.thread = replace(thread, window_start=0, window_for="", preamble=count)
+    thread, stored = t.thread, partial(t.world.archive.messages, t.address)
+    if thread.window_start and thread.window_for != _room(t):
+        t.thread = thread = replace(thread, window_start=0, window_for="")
+    if start := thread.window_start or thread.summarized:
+        at = thread.summarized
+        summary = stored(SUMMARIES, at, at + 1) if at else []
+        return stored(t.focus, 0, thread.preamble) + summary + stored(t.focus, start, thread.length)
+    history = stored(t.focus, 0, thread.length)
+    if thread.preamble != (count := len(preamble_of(history))):
+        t.thread = replace(thread, preamble=count)
     return history
 
 
-def fit(t: Transition, prompt: Prompt) -> Prompt | None:
-    """Cut `prompt` down to what should fit. Return None if it is beyond doubt that nothing does."""
+def search(t: Transition, prompt: Prompt) -> Search | None:
+    """Work out what should fit of `prompt`. Return None if there is no sign of a limit."""
     if not (t.model.context_tokens or t.thread.finding or t.turn.fitted):
-        return prompt
-    search = _search(t, prompt)
-    _keep(t, search)
-    return None if search.is_hopeless else replace(prompt, messages=search.fit.messages)
+        return None
+    found = _search(t, prompt)
+    _keep(t, found)
+    return found
 
 
 def shrink(t: Transition, prompt: Prompt, stated: int | None = None) -> bool:
-    """Have `fit` give less of `prompt` than it last did, if there is less to give."""
+    """Have `search` give less of `prompt` than it last did, if there is less to give."""
     search = _search(t, prompt)
     can_shrink = search.shrink(stated)
     if can_shrink:
@@ -69,7 +74,7 @@ def discard(t: Transition, answer: Answer) -> None:
 def end_step(t: Transition, answer: Answer) -> tuple[int, TokenCounts]:
     """Move the window on. Return how many messages the step left out, and what it cost in all."""
     thread, fitted = t.thread, t.turn.fitted or _WHOLE
-    start = (thread.window_start or thread.preamble) + fitted.omitted
+    start = thread.first_shown + fitted.omitted
     if fitted.omitted:
         t.thread = replace(t.thread, window_start=start, window_for=_room(t))
     if t.turn.fitted:
@@ -77,7 +82,8 @@ def end_step(t: Transition, answer: Answer) -> tuple[int, TokenCounts]:
     # Where less of the prompt did not help, the window was not what cut the answer.
     if fitted.finding != thread.finding and len(fitted.cramped) < _MAX_REPEATS:
         t.thread = replace(t.thread, finding=fitted.finding)
-    return start - thread.preamble + fitted.set_aside, sum(fitted.cramped, answer.tokens)
+    omitted = start - (thread.summarized or thread.preamble) + fitted.set_aside
+    return omitted, sum(fitted.cramped, answer.tokens)
 
 
 def _search(t: Transition, prompt: Prompt) -> Search:
@@ -104,7 +110,7 @@ def _holds(t: Transition, finding: Finding | None) -> bool:
 
 
 def _searcher(t: Transition) -> str:
-    return f"{t.agent.model} {t.world.owned_since}"
+    return f"{t.model_name} {t.world.owned_since}"
 
 
 def _room(t: Transition) -> str:

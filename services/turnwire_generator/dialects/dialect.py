@@ -20,6 +20,7 @@ from turnwire_generator.prompt import (
     AssistantMessage,
     Correction,
     Prompt,
+    Summary,
     SystemMessage,
     ToolCall,
     ToolMessage,
@@ -105,7 +106,9 @@ class Dialect(ABC):
         return Chat(turns.written)
 
     def _add(
-        self, turns: Turns, message: SystemMessage | UserMessage | AssistantMessage | Correction
+        self,
+        turns: Turns,
+        message: SystemMessage | UserMessage | AssistantMessage | Correction | Summary,
     ) -> None:
         match message:
             case UserMessage():
@@ -116,6 +119,8 @@ class Dialect(ABC):
                 turns.add_reply(defuse(message.content))
             case Correction() | SystemMessage():
                 turns.add_note(f"{NOTE} {defuse(message.content)}")
+            case Summary():
+                turns.add_note(f"A summary of our earlier conversation:\n{defuse(message.content)}")
             case _:
                 assert_never(message)
 

@@ -98,7 +98,7 @@ class ModelCalls:
             self._abort(key)
         elif key not in self._places:
             place = self._places[key] = _Place(self, *key)
-            self._queues[command.model].join(place, midway=command.midway)
+            self._queues[command.models[0]].join(place, midway=command.midway)
 
     def abort_all(self) -> None:
         for key in list(self._places):
@@ -151,7 +151,7 @@ class ModelCalls:
         turn, attempt_id = call.turn, os.urandom(10).hex()
         attempt = Attempt(call, model, child_of(turn.ticket.traceparent), time.time())
         step, on_text = (turn.ticket.request_id, turn.step), None
-        if turn.stream:
+        if turn.stream and not call.is_private:
             publish = self._tokens.open(address, self._partition, turn, attempt_id)
 
             def on_text(text: str) -> None:

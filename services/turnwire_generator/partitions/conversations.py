@@ -12,11 +12,13 @@ from turnwire_generator.conversation import Address, World, decide
 from turnwire_generator.conversation.inputs import (
     ApplyFailed,
     Input,
+    ModelAnswered,
     ReleaseNext,
     ReportArrived,
     RequestArrived,
     ResultArrived,
     Resumed,
+    SlotGranted,
     StartNext,
     ThreadInput,
     TimePassed,
@@ -119,7 +121,7 @@ class Conversations:
         """An input that cannot be carried out fails its own request or turn, not the partition."""
         changes = self._try(address, happened)
         if isinstance(changes, Changes):
-            return self._keep(address, changes)
+            return self._keep(address, changes, can_wait=_can_wait(happened, changes))
         error, lesser = changes, _lesser(happened, changes)
         if lesser and isinstance(changes := self._try(address, lesser), Changes):
             return self._keep(address, changes)
@@ -145,17 +147,25 @@ class Conversations:
         after, commands = decide(address, before, happened, now=time.time(), world=self._world)
         return encode_changes(address, before, after, commands, self._store, self._pending.outbox)
 
-    def _keep(self, address: Address, changes: Changes) -> Changes:
+    def _keep(self, address: Address, changes: Changes, *, can_wait: bool = False) -> Changes:
         for command in changes.for_the_model:
             self.model_calls.obey(address, command)
-        if changes.writes or changes.records:
-            self._pending.keep(address, changes)
+        if changes.writes or changes.records or changes.shared:
+            self._pending.keep(address, changes, can_wait=can_wait)
         if changes.observed:
             self._pending.on_commit(
                 partial(self._shared.observer.committed, address, changes.observed)
             )
         self.tracker.track(address, changes.after)
         return changes
+
+
+def _can_wait(happened: Input, changes: Changes) -> bool:
+    """A streamed turn's events cannot: its reader needs them to place the tokens that follow."""
+    if isinstance(happened, SlotGranted):
+        return True
+    turn = changes.after.turn
+    return isinstance(happened, ModelAnswered) and turn is not None and not turn.stream
 
 
 def _failure(happened: Input, error: Error) -> ApplyFailed:

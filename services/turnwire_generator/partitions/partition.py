@@ -131,10 +131,10 @@ class Partition:
         if owner == self.number:
             self.conversations.feed(address, arrival)
             return
-        forwarded = self.pending.outbox.forward(owner, address, arrival)
+        forwarded = self.pending.outbox.forward(address, arrival)
         if (size := len(forwarded.value)) > self._shared.record_limit.bytes:
             error = Error.of(ErrorCode.TOO_LARGE, self._shared.record_limit.problem(size))
-            forwarded = self.pending.outbox.forward(owner, address, arrival.refused(error))
+            forwarded = self.pending.outbox.forward(address, arrival.refused(error))
         self.pending.send(forwarded)
 
     def _on_forwarded(self, record: KafkaRecord) -> None:

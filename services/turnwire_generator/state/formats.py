@@ -12,6 +12,12 @@ Each has a `version` header. A state key is `<slot>/<client>/<conversation id>`,
     seen.<hash>    a request id that has ended, with its terminal event
     erasure        only ever deleted, to tell caches of an erasure
 
+Summaries are stored as the history of the thread `summary`. The operator's parts of prompts are
+shared by a client's conversations, under the empty conversation id:
+
+    setup.<id>     an agent's instructions and model, and the ids of its tools
+    tool.<id>      a tool as the model sees it
+
 Every transaction ends with a record under the key `checkpoint`.
 """
 
@@ -23,13 +29,12 @@ import msgspec
 from pydantic import Field, TypeAdapter, ValidationError
 
 from turnwire_generator.conversation import Address, Seen, Ticket
-from turnwire_generator.conversation.inputs import Refusal, RequestArrived
+from turnwire_generator.conversation.inputs import AnyRequest, Refusal, RequestArrived
 from turnwire_generator.conversation.state import FORMAT_VERSION
 from turnwire_generator.state.cache import Kind, Row
 from turnwire_generator.values import Value
 from turnwire_schemas.base import explain
 from turnwire_schemas.events import Error, ErrorCode, Terminal
-from turnwire_schemas.requests import Request
 
 HEADERS = [("version", b"%d" % FORMAT_VERSION)]
 CHECKPOINT_KEY = b"checkpoint"
@@ -41,9 +46,7 @@ _KINDS = {"seen": Kind.SEEN, "doubt": Kind.UNKNOWN_OUTCOME}
 
 encode = msgspec.json.Encoder().encode
 
-_requests: TypeAdapter[Request | Refusal] = TypeAdapter(
-    Annotated[Request | Refusal, Field(discriminator="type")]
-)
+_requests: TypeAdapter[AnyRequest] = TypeAdapter(Annotated[AnyRequest, Field(discriminator="type")])
 _outcomes: TypeAdapter[Terminal | None] = TypeAdapter(
     Annotated[Terminal, Field(discriminator="type")] | None
 )
@@ -119,6 +122,12 @@ def numbered(family: str, number: int) -> str:
 
 def message_slot(thread: str, index: int) -> str:
     return numbered(f"run.{thread}" if thread else "message", index)
+
+
+def place_of(slot: str) -> tuple[str, int]:
+    """The thread and the index that a message's slot stands for."""
+    family, _, index = slot.rpartition(".")
+    return family.partition(".")[2], int(index)
 
 
 def seen_slot(request_id: str) -> str:

@@ -9,6 +9,7 @@ import math
 import time
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import msgspec
 
@@ -16,10 +17,11 @@ from turnwire_generator.conversation import Address, Conversation, Seen
 from turnwire_generator.conversation.inputs import RequestArrived
 from turnwire_generator.conversation.state import Queued, Thread, UnknownOutcome
 from turnwire_generator.prompt import StoredMessage
-from turnwire_generator.state import formats, migrations
+from turnwire_generator.state import formats, migrations, setups
 from turnwire_generator.state.cache import Cache, Kind
 from turnwire_generator.state.formats import conversation_key, encode, numbered
 from turnwire_generator.values import Value, replace
+from turnwire_schemas.history import Setup
 
 Slots = dict[str, bytes]
 Writes = dict[str, bytes | None]
@@ -35,6 +37,7 @@ _decode_head = msgspec.json.Decoder(Conversation).decode
 _decode_unknown = msgspec.json.Decoder(UnknownOutcome).decode
 _decode_thread = msgspec.json.Decoder(Thread).decode
 _decode_queued = msgspec.json.Decoder(Queued).decode
+_decode_message = msgspec.json.Decoder(StoredMessage).decode
 _decode_messages = msgspec.json.Decoder(list[StoredMessage]).decode
 
 
@@ -45,16 +48,20 @@ class Store:
         self._recent: dict[Address, Writes] = {}
         self._recent_bytes = 0
         self._decoded: OrderedDict[Address, Conversation] = OrderedDict()
+        self._shared: set[tuple[str, str]] = set()
 
-    def conversation(self, address: Address) -> Conversation:
+    def conversation(self, address: Address, *, to_change: bool = True) -> Conversation:
+        """Without `to_change`, one in an older format is not written back, and so stays as idle."""
         if (known := self._decoded.get(address)) is not None:
             return known
         slots = self._read(address, "", "m")
         if not slots:
             return _NEW
         if not formats.is_current(slots["head"]):
-            self._change(address, migrations.upgrade(self._read(address, "", "~")))
-            slots = self._read(address, "", "m")
+            upgraded = migrations.upgrade(self._read(address, "", "~"))
+            slots = {slot: value for slot, value in sorted((slots | upgraded).items()) if value}
+            if to_change:
+                self._change(address, upgraded)
         head = _decode_head(slots["head"])
         unknown = [*map(_decode_unknown, _family(slots, "doubt.").values())]
         waiting = [*map(_decode_queued, _family(slots, "line.").values())]
@@ -81,13 +88,32 @@ class Store:
         values = self._read(address, first, last, cached=not are_recent).values()
         return _decode_messages(b"[%b]" % b",".join(values))
 
+    def everything(self, address: Address) -> Iterator[tuple[str, int, StoredMessage]]:
+        slots = self._read(address, "message.", "message/") | self._read(address, "run.", "run/")
+        for slot, value in slots.items():
+            yield *formats.place_of(slot), _decode_message(value)
+
+    def setup(self, client: str, setup_id: str) -> Setup | None:
+        return setups.decode(setup_id, partial(self._get, Address(client, "")))
+
+    def unshared(self, client: str, setup: Setup) -> Slots:
+        """The slots of a setup that are not stored yet."""
+        if (client, setup.id) in self._shared:
+            return {}
+        shelf = Address(client, "")
+        if self._get(shelf, setups.slot_of(setup.id)):
+            self._shared.add((client, setup.id))
+            return {}
+        return {slot: v for slot, v in setups.encode(setup).items() if not self._get(shelf, slot)}
+
+    def share(self, client: str, slots: Slots) -> None:
+        self._change(Address(client, ""), {**slots})
+
     def queued(self, address: Address, number: int) -> RequestArrived:
-        slot = numbered("request", number)
-        return formats.decode_arrival(self._read(address, slot, f"{slot}.")[slot])[1]
+        return formats.decode_arrival(self._get(address, numbered("request", number)) or b"")[1]
 
     def seen(self, address: Address, request_id: str) -> Seen | None:
-        slot = formats.seen_slot(request_id)
-        value = self._read(address, slot, f"{slot}.").get(slot)
+        value = self._get(address, formats.seen_slot(request_id))
         return formats.decode_seen(value) if value else None
 
     def erasure(self, address: Address, pending: Writes) -> Writes:
@@ -145,6 +171,11 @@ class Store:
         slots = [(formats.address_of(key), slot) for key, slot in rows]
         return [each for each in slots if each[1] not in self._recent.get(each[0], ())]
 
+    def _get(self, address: Address, slot: str) -> bytes | None:
+        if slot in (recent := self._recent.get(address, {})):
+            return recent[slot]
+        return self._cache.read(conversation_key(address), slot, f"{slot}.").get(slot)
+
     def _read(self, address: Address, start: str, end: str, *, cached: bool = True) -> Slots:
         """The slots from `start` up to `end`, in order."""
         slots = self._cache.read(conversation_key(address), start, end) if cached else {}
@@ -168,14 +199,18 @@ def _family(slots: Slots, prefix: str) -> Slots:
 
 def differences(before: Conversation, after: Conversation) -> Writes:
     """The writes that store `after`. Its lists cost bytes only as they change."""
-    head, has_waits = after, bool(after.scheduled or after.threads)
+    head, has_waits = after, bool(after.scheduled or after.threads or after.incoming)
     if has_waits or after.queue or after.unknown_outcomes:
         head = replace(
             after, queue=(), scheduled=(), threads={}, unknown_outcomes=(), has_waits=has_waits
         )
     writes: Writes = {"head": encode(head)}
     if after.unknown_outcomes is not before.unknown_outcomes:
-        old, new = ({u.call_id: u for u in each.unknown_outcomes} for each in (before, after))
+        # A copy's have other slots, so that a result by handle finds the original.
+        old, new = (
+            {u.call_id if u.executor else f"{u.call_id}.copy": u for u in each.unknown_outcomes}
+            for each in (before, after)
+        )
         writes |= _changed("doubt.", old, new)
     if after.threads is not before.threads:
         writes |= _changed("call.", before.threads, after.threads)

@@ -75,7 +75,7 @@ class Observer:
         self._config = config
         self._catalogs = catalogs
         self._providers = {
-            name: models[agent.model].provider for name, agent in config.agents.items()
+            name: models[agent.model[0]].provider for name, agent in config.agents.items()
         }
         self._tracing = tracing
         self.model_metrics = ModelMetrics(tracing.meter())
@@ -121,7 +121,7 @@ class Observer:
 
     def attempt_ended(self, attempt: Attempt, outcome: Answer | BaseException) -> None:
         ticket, end = attempt.call.turn.ticket, time.time()
-        model = self._config.agents[ticket.agent].model
+        model = attempt.call.turn.model or self._config.agents[ticket.agent].model[0]
         if isinstance(outcome, Answer):
             series(metrics.MODEL_SECONDS, model).observe(end - attempt.start)
             series(metrics.TOKENS, model, "input").inc(max(0, outcome.tokens.input))
@@ -182,7 +182,7 @@ class Observer:
         if error:
             series(metrics.TURN_ERRORS, agent, error).inc()
         if agent and error == ErrorCode.CONTEXT_OVERFLOW:  # Until now, a shorter prompt might fit.
-            series(metrics.MODEL_ERRORS, self._config.agents[agent].model, error).inc()
+            series(metrics.MODEL_ERRORS, self._config.agents[agent].model[0], error).inc()
         if not self._tracing.records(ticket.traceparent):
             return
         attributes: dict[str, Any] = {
