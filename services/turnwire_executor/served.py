@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from turnwire.runtime.masking import Mask
 from turnwire.runtime.tracing import Tracing
 from turnwire_executor.runner import Runner
-from turnwire_executor.toolbox import Toolbox
+from turnwire_executor.toolbox import Toolbox, open_module
 from turnwire_schemas.calls import Catalog, ToolSpec
 
 
@@ -33,8 +33,8 @@ class ServedTools:
         kept = {id(runner.spec): runner for runner in self.runners.values()}
         self.runners = {
             tool.spec.name: kept.get(id(tool.spec))
-            or Runner(tool, toolbox.resources, self.mask, self._tracing)
-            for tool in toolbox.tools
+            or Runner(tool, resources, self.mask, self._tracing)
+            for tool, resources in toolbox.items()
         }
         self.remember(self.catalog)
         self.have_changed.set()
@@ -62,11 +62,8 @@ Source = Callable[[ServedTools], AbstractAsyncContextManager[None]]
 """Provides the tools, and keeps them up to date for as long as it is open."""
 
 
-def fixed(toolbox: AbstractAsyncContextManager[Toolbox]) -> Source:
-    @asynccontextmanager
-    async def provide(served: ServedTools) -> AsyncIterator[None]:
-        async with toolbox as opened:
-            served.fix(opened)
-            yield
-
-    return provide
+@asynccontextmanager
+async def serve_modules(modules: list[str], served: ServedTools) -> AsyncIterator[None]:
+    async with open_module(*modules) as toolbox:
+        served.fix(toolbox)
+        yield

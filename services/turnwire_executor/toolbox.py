@@ -5,28 +5,24 @@ import inspect
 import sys
 from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from turnwire.errors import SetupError
-from turnwire.tools import Tool, collecting
+from turnwire.tools import collecting
 from turnwire_executor.discovery import AnyTool, identity, module_tools, named_tools
 from turnwire_executor.omissions import refuse_omissions
 from turnwire_schemas.config import split_source
 
 Lifespan = Callable[[], Any]
+Toolbox = dict[AnyTool, Any]
+"""Each tool, with the resources that its context holds."""
 
 
 class UnimportableError(SetupError):
     """The module, or one that it needs, is not on this machine."""
-
-
-@dataclass(frozen=True, slots=True)
-class Toolbox:
-    tools: list[Tool[..., Any]]
-    resources: Any = None
 
 
 @asynccontextmanager
@@ -37,15 +33,13 @@ async def open_module(*sources: str) -> AsyncIterator[Toolbox]:
     """
     loaded = load_tools(sources)
     async with AsyncExitStack() as stack:
-        resources = {
+        resources: dict[Lifespan | None, Any] = {
             lifespan: await stack.enter_async_context(_as_context(lifespan))
             for lifespan in dict.fromkeys(loaded.values())
             if lifespan
         }
-        if len(resources) > 1:
-            yield Toolbox([_given(t, own and resources[own]) for t, own in loaded.items()])
-        else:
-            yield Toolbox([*loaded], *resources.values())
+        only = next(iter(resources.values())) if len(resources) == 1 else None
+        yield {tool: resources.get(own, only) for tool, own in loaded.items()}
 
 
 def load_tools(sources: Sequence[str]) -> dict[AnyTool, Lifespan | None]:
@@ -119,10 +113,6 @@ def _takes_no_arguments(function: Any) -> bool:
 
 def _as_context(lifespan: Lifespan) -> Any:
     return asynccontextmanager(lifespan)() if inspect.isasyncgenfunction(lifespan) else lifespan()
-
-
-def _given(tool: AnyTool, resources: Any) -> AnyTool:
-    return replace(tool, bind=lambda sent, ctx: tool.bind(sent, replace(ctx, resources=resources)))
 
 
 def _import(name: str) -> ModuleType:

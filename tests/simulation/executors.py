@@ -28,7 +28,6 @@ from turnwire_executor.progress import PartitionProgress
 from turnwire_executor.publisher import Publisher
 from turnwire_executor.quarantine import Quarantine
 from turnwire_executor.served import ServedTools
-from turnwire_executor.toolbox import Toolbox
 from turnwire_schemas.calls import Call, ReplyTo, Report, Result, Withdrawal
 from turnwire_schemas.names import Names
 
@@ -191,7 +190,7 @@ class Process:
         self._batch_bytes = 0
         tracing = SimpleNamespace(is_on=False, captures_content=False, provider=_provider())
         served = ServedTools(Mask(), tracing)
-        served.fix(Toolbox(list(tools().values())))
+        served.fix(dict.fromkeys(tools().values()))
         self.replica = Replica(served, Publisher(self, NAMES, "kit", PARTITIONS), Quarantine())
         world.everyone.append(self)
         for partition in range(PARTITIONS):

@@ -207,7 +207,7 @@ async def test_the_manuals_langchain_recipe_works(tmp_path):
     recipe = re.search(r'```python title="langchain_tools.py"\n(.*?)```', manual, re.DOTALL)[1]
     (file := tmp_path / "langchain_tools.py").write_text(recipe + MORE)
     async with open_module(str(file)) as toolbox:
-        stock, close, echo, shout, twice = toolbox.tools
+        stock, close, echo, shout, twice = toolbox
     assert (stock.spec.name, stock.spec.effect) == ("stock", "read_only")
     assert offered(stock)["sku"]["description"] == "The article's number."
     assert await answer(stock, {"sku": "A-1"}) == '{"sku":"A-1","left":3}'

@@ -10,7 +10,9 @@ from turnwire_executor.runner import Runner
 from turnwire_schemas.calls import Call, ReplyTo
 
 
-async def run(declared, arguments=None, *, context=None, resources=None, may_retry=False):
+async def run(
+    declared, arguments=None, *, context=None, resources=None, may_retry=False, on_progress=None
+):
     call = Call(
         call_id="a",
         tool=declared.spec.name,
@@ -23,7 +25,7 @@ async def run(declared, arguments=None, *, context=None, resources=None, may_ret
         reply_to=ReplyTo(client="c", conversation_id="c", partition=0),
     )
     runner = Runner(declared, resources, Mask(), Tracing("test", None))
-    return await runner.run(call, "", lambda: may_retry)
+    return await runner.run(call, "", lambda: may_retry, on_progress=on_progress)
 
 
 async def answer(declared, arguments=None, **options):

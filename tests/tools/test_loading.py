@@ -58,7 +58,7 @@ def write(tmp_path, monkeypatch):
 
 async def served(*sources):
     async with open_module(*sources) as toolbox:
-        return {tool.spec.name: tool for tool in toolbox.tools}
+        return {tool.spec.name: tool for tool in toolbox}
 
 
 @pytest.mark.parametrize(
@@ -261,7 +261,18 @@ async def test_a_tool_gets_its_own_modules_resources_or_the_only_ones(
     source = "from turnwire import *\n@tool\ndef seen(ctx: ToolContext): return ctx.resources\n"
     (tmp_path / "billing.py").write_text(source + (own and lifespan(own)))
     async with open_module(write(lifespan("desk")), str(tmp_path / "billing.py")) as toolbox:
-        assert await answer(toolbox.tools[1], resources=toolbox.resources) == expected
+        _, (seen, resources) = toolbox.items()
+        assert await answer(seen, resources=resources) == expected
+
+
+async def test_a_tool_reports_progress_when_several_modules_have_a_lifespan(write, tmp_path):
+    lifespan = "async def lifespan():\n    yield\n"
+    source = "from turnwire import *\n@tool\ndef slow(ctx: ToolContext): ctx.progress('Half')\n"
+    (tmp_path / "billing.py").write_text(source + lifespan)
+    notes = []
+    async with open_module(write(lifespan), str(tmp_path / "billing.py")) as (_, slow):
+        await answer(slow, on_progress=notes.append)
+    assert notes == ["Half"]
 
 
 async def test_doctor_loads_every_source(write, tmp_path):

@@ -46,9 +46,8 @@ def executor(
         mcp: An MCP server to serve instead, as the JSON of the configuration's `mcp` section.
         config: Where to look the executor up. It is read only if neither of those is given.
     """
-    from turnwire_executor.served import Source, fixed
+    from turnwire_executor.served import Source, serve_modules
     from turnwire_executor.service import wire
-    from turnwire_executor.toolbox import open_module
 
     secrets = names_in(os.environ.get("TURNWIRE_SECRETS", ""))
     try:
@@ -70,7 +69,7 @@ def executor(
         source: Source = partial(open_server, server)
         secrets += server.secrets.values()
     elif module:
-        source = fixed(open_module(*module))
+        source = partial(serve_modules, module)
     else:
         raise SetupError(f"{config}: executors.{name} has no `module`. Pass --module.")
     if missing := [secret for secret in secrets if secret not in os.environ]:

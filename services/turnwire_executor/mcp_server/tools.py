@@ -12,7 +12,6 @@ from mcp import types
 from turnwire.errors import SetupError
 from turnwire.tools import Tool, tool
 from turnwire_executor.served import ServedTools
-from turnwire_executor.toolbox import Toolbox
 from turnwire_schemas.base import JsonObject
 
 log = structlog.get_logger()
@@ -59,7 +58,7 @@ class ListedTools:
         for problem in sorted(problems):
             log.warning("Leaving out one of the MCP server's tools", cause=problem)
         self._tools = tools
-        self._served.replace(Toolbox([declared for _, declared in tools.values()]))
+        self._served.replace({declared: None for _, declared in tools.values()})
         renamed = {listed.name: name for name, (listed, _) in tools.items() if listed.name != name}
         log.info("Serving the MCP server's tools", count=len(tools), renamed=renamed)
 
