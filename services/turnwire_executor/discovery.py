@@ -16,6 +16,7 @@ from typing import Any
 
 from turnwire.errors import SetupError
 from turnwire.tools import Tool, tool
+from turnwire.tools.callables import is_defined_in_class
 from turnwire_schemas.base import unknown
 
 AnyTool = Tool[..., Any]
@@ -122,18 +123,13 @@ def members(holder: Any) -> Iterator[tuple[AnyTool, Any]]:
 
 @lru_cache(maxsize=256)
 def _marked(kind: type) -> dict[str, AnyTool]:
+    """A class that only refers to a function's tool does not serve it."""
     return {
         name: found
         for name, (_, value) in _attributes(kind).items()
         if (found := unwrap(value.__func__ if type(value) is classmethod else value))
-        and _is_defined_in_class(found)
+        and is_defined_in_class(found)
     }
-
-
-def _is_defined_in_class(marked: AnyTool) -> bool:
-    """A class that only refers to a function's tool does not serve it."""
-    scope = getattr(marked, "__qualname__", "").rpartition(".")[0]
-    return bool(scope) and not scope.endswith("<locals>")
 
 
 def _attributes(kind: type) -> dict[str, tuple[type, Any]]:

@@ -39,6 +39,8 @@ _BACKOFFS_S = (0.2, 1.0)
 """Before the second and the third attempt."""
 _propagator = TraceContextTextMapPropagator()
 
+Outcome = tuple[Status, str] | Deferral
+
 
 def result_of(call: Call, status: Status, content: str) -> Result:
     result = Result(call_id=call.call_id, reply_to=call.reply_to, status=status, content=content)
@@ -84,8 +86,17 @@ class Runner:
         on_progress: Callable[[str], None] | None = None,
     ) -> Result | Deferral:
         started = time.perf_counter()
+        ctx = _RunningContext(
+            call.call_id,
+            call.reply_to.conversation_id,
+            call.reply_to.client,
+            call.context,
+            self._resources,
+            call.handle,
+        )
+        object.__setattr__(ctx, "listener", on_progress)
         with self._span(call, traceparent, tracestate) as span:
-            outcome = await self._check_and_run(call, traceparent, may_retry, on_progress)
+            outcome = await self._check_and_run(call, ctx, traceparent, may_retry)
             result: Result | Deferral
             if isinstance(outcome, Deferral):
                 result, status, shown = outcome, "deferred", outcome.note
@@ -102,23 +113,10 @@ class Runner:
         return result
 
     async def _check_and_run(
-        self,
-        call: Call,
-        traceparent: str,
-        may_retry: Callable[[], bool],
-        on_progress: Callable[[str], None] | None,
-    ) -> tuple[Status, str] | Deferral:
+        self, call: Call, ctx: ToolContext, traceparent: str, may_retry: Callable[[], bool]
+    ) -> Outcome:
         if self.spec.needs_approval and not call.approved:
             return "rejected", "This tool needs approval, which the call lacks. It did not run."
-        ctx = _RunningContext(
-            call.call_id,
-            call.reply_to.conversation_id,
-            call.reply_to.client,
-            call.context,
-            self._resources,
-            call.handle,
-        )
-        object.__setattr__(ctx, "listener", on_progress)
         try:
             if problem := self._tool.validator.problem(call.arguments):
                 raise ValueError(problem)
@@ -129,8 +127,8 @@ class Runner:
 
     async def _try(
         self, call: Call, arguments: dict[str, Any], traceparent: str, may_retry: Callable[[], bool]
-    ) -> tuple[Status, str] | Deferral:
-        backoffs, has_raised = list(_BACKOFFS_S), False
+    ) -> Outcome:
+        effect, backoffs, has_raised = self.spec.effect, list(_BACKOFFS_S), False
         while True:
             try:
                 try:
@@ -138,7 +136,7 @@ class Runner:
                 except OutcomeUnknownError as error:
                     return "outcome_unknown", f"{error} {OUTCOME_UNKNOWN}"
                 except ToolError as error:  # It speaks for its own attempt alone.
-                    return self._failed(str(error)) if has_raised else ("error", str(error))
+                    return failure(effect, str(error)) if has_raised else ("error", str(error))
             except BaseException as error:
                 if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
                     raise
@@ -149,14 +147,9 @@ class Runner:
                 await asyncio.sleep(backoffs.pop(0))
                 if may_retry():
                     continue
-            return self._failed("The tool failed with an internal error.")
+            return failure(effect, "The tool failed with an internal error.")
 
-    def _failed(self, cause: str) -> tuple[Status, str]:
-        return failure(self.spec.effect, cause)
-
-    async def _attempt(
-        self, call: Call, arguments: dict[str, Any]
-    ) -> tuple[Status, str] | Deferral:
+    async def _attempt(self, call: Call, arguments: dict[str, Any]) -> Outcome:
         has_effects = self.spec.effect != "read_only"
         writer = ResultWriter(call.max_result_bytes, has_effects=has_effects)
         text = await self._invoke(arguments, writer)

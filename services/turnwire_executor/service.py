@@ -126,10 +126,8 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _open_owned(self, partitions: set[TopicPartition]) -> None:
         commits, ends = await self._read_offsets(partitions)
         for partition in partitions if not self._is_leaving else ():
-            progress, number = (
-                PartitionProgress.from_commit(commits[partition]),
-                partition.partition,
-            )
+            progress = PartitionProgress.from_commit(commits[partition])
+            number = partition.partition
             open_reader = partial(self._open_claims, number)
             claims = Claims(number, progress.claims_from, open_reader, self._publisher)
             calls = CallPartition(progress, ends[partition], claims, self._replica)

@@ -37,9 +37,8 @@ class Target:
     @property
     def is_method(self) -> bool:
         """It was defined in a class, and has yet to be bound to an instance."""
-        scope = getattr(self.function, "__qualname__", "").rpartition(".")[0]
         takes_self = any(each.name in ("self", "cls") for each in self.parameters[:1])
-        return takes_self and bool(scope) and not scope.endswith("<locals>")
+        return takes_self and is_defined_in_class(self.function)
 
     def given(self, count: int, keywords: frozenset[str] = frozenset()) -> "Target":
         """What is left once `count` positional arguments and `keywords` are bound."""
@@ -89,6 +88,11 @@ def _object(instance: Callable[..., Any]) -> Target:
     about = "" if (kind.__doc__ or "").startswith(f"{kind.__name__}(") else kind.__doc__
     docs = [inspect.cleandoc(doc) for doc in (about, call.__doc__) if doc]
     return replace(look_through(call).given(1), name=name, doc="\n\n".join(docs))
+
+
+def is_defined_in_class(function: Any) -> bool:
+    scope = getattr(function, "__qualname__", "").rpartition(".")[0]
+    return bool(scope) and not scope.endswith("<locals>")
 
 
 def is_async(function: Any) -> bool:

@@ -44,7 +44,7 @@ class McpConnection:
     @asynccontextmanager
     async def open(self, transport: Transport) -> AsyncIterator[None]:
         self._client = mcp.Client(
-            transport(self),
+            transport(self._note_notifications),
             message_handler=self._on_message,
             middleware=[self._read_leniently],
             cache=None,
@@ -69,7 +69,7 @@ class McpConnection:
         self.mark_stale()
         self.is_retired = True
 
-    def note_notifications(self, *, can_arrive: bool) -> None:
+    def _note_notifications(self, can_arrive: bool) -> None:
         if self._can_be_notified:  # They were cut off, so one may have been missed.
             self.mark_stale()
         elif can_arrive:
@@ -134,10 +134,10 @@ class McpConnection:
         while True:
             with suppress(Exception):  # The next listing says what is wrong with the server.
                 async with self._client.listen(tools_list_changed=True) as changes:
-                    self.note_notifications(can_arrive=bool(changes.honored.tools_list_changed))
+                    self._note_notifications(can_arrive=bool(changes.honored.tools_list_changed))
                     async for _ in changes:
                         self.mark_stale()
-            self.note_notifications(can_arrive=False)
+            self._note_notifications(can_arrive=False)
             await asyncio.sleep(_POLL_S)
 
     async def _read_leniently(self, request: Any, send: Any) -> JsonObject:

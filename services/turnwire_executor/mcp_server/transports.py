@@ -9,7 +9,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import httpx2
 import structlog
@@ -31,13 +31,8 @@ _LIMITS = httpx2.Limits(max_connections=None, keepalive_expiry=1)
 """A call must not queue for a connection, nor take one that the server is about to close."""
 _GOODBYE_TIMEOUT = httpx2.Timeout(2)
 
-
-class Watcher(Protocol):
-    """Is told what a transport sees and the SDK keeps to itself."""
-
-    def note_notifications(self, *, can_arrive: bool) -> None: ...
-
-
+Watcher = Callable[[bool], None]
+"""Is told whether notifications can arrive, which a transport sees and the SDK keeps to itself."""
 Transport = Callable[[Watcher], AbstractAsyncContextManager[Any]]
 
 
@@ -64,9 +59,9 @@ async def _over_stdio(command: list[str], mask: Mask, watcher: Watcher) -> Async
             for line in lines:
                 sys.stderr.write(mask(line))
         with suppress(RuntimeError):  # The loop has ended. Otherwise, the child most likely has.
-            loop.call_soon_threadsafe(partial(watcher.note_notifications, can_arrive=False))
+            loop.call_soon_threadsafe(watcher, False)
 
-    watcher.note_notifications(can_arrive=True)
+    watcher(True)
     threading.Thread(target=copy_log, daemon=True).start()
     with os.fdopen(writing, "w") as errors:
         async with stdio_client(child, errlog=errors) as streams:
@@ -122,7 +117,7 @@ class _HttpClient(httpx2.AsyncClient):
             is_open = response.is_success
             return response
         finally:
-            self._watcher.note_notifications(can_arrive=is_open)
+            self._watcher(is_open)
 
 
 def _is_for_the_sdk(response: httpx2.Response) -> bool:
