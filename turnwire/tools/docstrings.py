@@ -6,7 +6,6 @@ want one style named, and drop the sections and lines that they do not know.
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
 _TITLE = r"(?:(?:keyword|other|optional|required) )?(?:arg|argument|param|parameter|input)s?"
 _HEADING = re.compile(rf"[#*_\s]*{_TITLE}[*_]*(?::[*_]*(?P<rest>.*))?", re.IGNORECASE)
@@ -24,32 +23,25 @@ _FIELD = re.compile(
 _BARE_TYPE = re.compile(r"(?:[\w.]+(?:\[.*\])?(?: ?\| ?| or | of )?)++(?:, optional)?")
 
 
-@dataclass(slots=True)
-class Docstring:
-    description: str = ""
-    notes: dict[str, str] = field(default_factory=dict)
-
-
-def read_docstring(text: str, arguments: Collection[str]) -> Docstring:
-    """An entry for a name that is not among `arguments` stays in the description."""
-    lines, docstring = text.splitlines(), Docstring()
+def read_docstring(text: str, arguments: Collection[str]) -> tuple[str, dict[str, str]]:
+    """The description, and the notes by name. Only the names in `arguments` get a note."""
+    lines, notes = text.splitlines(), dict[str, str]()
     kept: list[str] = []
     while lines:
         line = lines.pop(0)
         if (found := _FIELD.fullmatch(line.strip())) and (names := _names(found, arguments)):
             more = _take_deeper(lines, _indent(line))
             if found["tag"] != "type":
-                _note(docstring, names, [found["text"], *more])
+                _note(notes, names, [found["text"], *more])
         elif heading := _HEADING.fullmatch(line.rstrip()):
-            kept += _read_list(line, heading["rest"] or "", lines, arguments, docstring)
+            kept += _read_list(line, heading["rest"] or "", lines, arguments, notes)
         else:
             kept.append(line)
-    docstring.description = re.sub(r"\n\s*\n", "\n\n", "\n".join(kept)).strip()
-    return docstring
+    return re.sub(r"\n\s*\n", "\n\n", "\n".join(kept)).strip(), notes
 
 
 def _read_list(
-    heading: str, rest: str, lines: list[str], arguments: Collection[str], docstring: Docstring
+    heading: str, rest: str, lines: list[str], arguments: Collection[str], notes: dict[str, str]
 ) -> list[str]:
     """Take a list of arguments off `lines`, and return what of it is no argument's note."""
     margin, left = _indent(heading), list[str]()
@@ -74,8 +66,8 @@ def _read_list(
             text, kind = "", text
         # A type only repeats the signature, but "int, in cents" and "{'a', 'b'}" say more.
         aside = f"({kind})" if kind and not _BARE_TYPE.fullmatch(kind) else ""
-        _note(docstring, names, [text, *more, aside])
-    return [*title, *left] if "".join(left).strip() or not docstring.notes else [""]
+        _note(notes, names, [text, *more, aside])
+    return [*title, *left] if "".join(left).strip() or not notes else [""]
 
 
 def _entry(line: str) -> re.Match[str] | None:
@@ -105,9 +97,9 @@ def _take_deeper(lines: list[str], margin: int, stop_at: Collection[str] = ()) -
     return [lines.pop(0) for _ in range(count)]
 
 
-def _note(docstring: Docstring, names: list[str], parts: list[str]) -> None:
+def _note(notes: dict[str, str], names: list[str], parts: list[str]) -> None:
     for name in names:
-        docstring.notes[name] = " ".join(" ".join([docstring.notes.get(name, ""), *parts]).split())
+        notes[name] = " ".join(" ".join([notes.get(name, ""), *parts]).split())
 
 
 def _indent(line: str) -> int:

@@ -141,17 +141,17 @@ class Signature:
     def _describe(self, doc: str, offered: list[Parameter]) -> str:
         """Move each argument's note into the schema, and return the rest of the docstring."""
         if self._by_hand is not None:  # It is offered as it is, so its arguments keep their notes.
-            return read_docstring(doc, self._hidden).description
+            return read_docstring(doc, self._hidden)[0]
         properties = self.schema["properties"]
         names = {each.name: key for each, key in zip(offered, properties, strict=False)}
-        docstring = read_docstring(doc, {*names, *self._hidden})
+        description, notes = read_docstring(doc, {*names, *self._hidden})
         for parameter in offered:
             argument = properties.get(names.get(parameter.name), {})
-            for note in (*_texts(parameter.annotation), docstring.notes.get(parameter.name, "")):
+            for note in (*_texts(parameter.annotation), notes.get(parameter.name, "")):
                 if choices := _CHOICES.search(note):
                     _limit(argument, _read_choices(choices[1]))
                 describe(argument, _CHOICES.sub("", note).strip())
-        return docstring.description
+        return description
 
 
 def _positional(parameters: list[Parameter]) -> tuple[str, ...]:
