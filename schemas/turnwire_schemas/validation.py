@@ -49,7 +49,8 @@ class Validator:
             is_light = len(encoded) <= _MAX_CACHED_BYTES and b'"pattern' not in encoded
             self._compiled = _cached(encoded) if is_light else _Compiled(encoded)
         except ValueError as error:
-            self.refusal = _refusal(error)
+            what = "too costly a" if isinstance(error, TooCostlyError) else "not a valid"
+            self.refusal = f"{what} JSON Schema: {error}"
             if not is_stored:
                 raise ValueError(self.refusal) from None
 
@@ -58,17 +59,14 @@ class Validator:
 
         A value that is too costly to check has a problem too, so it is never taken for valid.
         """
-        return self._read(value, may_convert=False)[1]
+        return self.read(value, may_convert=False)[1]
 
-    def read(self, value: Any) -> tuple[Any, str | None]:
+    def read(self, value: Any, *, may_convert: bool = True) -> tuple[Any, str | None]:
         """Check what a model wrote, converting any part that has just one reading which fits.
 
         Returns:
             The value to use and no problem, or else `value` itself and its problem.
         """
-        return self._read(value, may_convert=True)
-
-    def _read(self, value: Any, *, may_convert: bool) -> tuple[Any, str | None]:
         if self._compiled is None:
             return value, f"nothing can be checked against this schema, as it is {self.refusal}"
         return self._compiled.read(value, may_convert=may_convert)
@@ -149,11 +147,6 @@ def _decode(encoded: bytes) -> JsonObject:
     if problem := json_problem(schema):
         raise ValueError(problem)
     return schema
-
-
-def _refusal(error: ValueError) -> str:
-    what = "too costly a" if isinstance(error, TooCostlyError) else "not a valid"
-    return f"{what} JSON Schema: {error}"
 
 
 def _usable(schema: JsonObject, info: ValidationInfo) -> JsonObject:

@@ -5,9 +5,11 @@ from itertools import chain, repeat
 from typing import Any
 
 from turnwire_schemas.base import JsonObject
-from turnwire_schemas.checking.check import Check, Convert, Fault, Key, Node, Rule, Seen, below
+from turnwire_schemas.checking.check import Check, Convert, Fault, Key, Node, Rule, Seen
 from turnwire_schemas.checking.patterns import Pattern
 from turnwire_schemas.checking.values import quote
+
+Parts = Iterable[tuple[Key, Node]]
 
 
 def also(node: Node, *, beside: str | None = None) -> Rule:
@@ -58,12 +60,8 @@ def properties(nodes: dict[str, Node], defaults: JsonObject) -> Rule:
     def faults(check: Check, value: JsonObject, seen: Seen) -> Iterator[Fault]:
         names = min(nodes, value, key=len)
         check.budget.spend(len(names) / 10)
-        for name in names:
-            if name in nodes and name in value:
-                if seen is not None:
-                    seen.add(name)
-                if found := check.faults(nodes[name], value[name]):
-                    yield from below(name, found)
+        parts = [(name, nodes[name]) for name in names if name in nodes and name in value]
+        return _faults_below(check, value, parts, seen)
 
     def is_left_out(check: Check, name: str, item: Any) -> bool:
         is_blank = name in defaults and (item is None or item == defaults[name] == "")
@@ -115,16 +113,12 @@ def items(first: list[Node], rest: Node | None) -> Rule:
 
 def _on_parts(
     applies_to: type,
-    parts: Callable[[Check, Any], Iterable[tuple[Key, Node]]],
+    parts: Callable[[Check, Any], Parts],
     native_steps: float | None,
     inner: list[Node],
 ) -> Rule:
     def faults(check: Check, value: Any, seen: Seen) -> Iterator[Fault]:
-        for key, node in parts(check, value):
-            if seen is not None:
-                seen.add(key)
-            if found := check.faults(node, value[key]):
-                yield from below(key, found)
+        return _faults_below(check, value, parts(check, value), seen)
 
     def converted(check: Check, value: Any, convert: Convert) -> Any:
         check.budget.spend(len(value) / 10)
@@ -133,7 +127,16 @@ def _on_parts(
     return Rule(applies_to, faults, native_steps, inner=inner, convert=converted)
 
 
-def _with_converted(value: Any, parts: Iterable[tuple[Key, Node]], convert: Convert) -> Any:
+def _faults_below(check: Check, value: Any, parts: Parts, seen: Seen) -> Iterator[Fault]:
+    """The faults of some properties or items, as faults of the value that holds them."""
+    for key, node in parts:
+        if seen is not None:
+            seen.add(key)
+        for describe, path, kind in check.faults(node, value[key]):
+            yield Fault(describe, (key, *path), kind)
+
+
+def _with_converted(value: Any, parts: Parts, convert: Convert) -> Any:
     result = value
     for key, node in parts:
         if (part := convert(node, result[key])) is not result[key]:
@@ -159,10 +162,7 @@ def unevaluated(applies_to: type, node: Node) -> Rule:
     def faults(check: Check, value: Any, seen: Seen) -> Iterator[Fault]:
         assert seen is not None
         check.budget.spend(len(value) / 10)
-        for key in value if isinstance(value, dict) else range(len(value)):
-            if key not in seen:
-                seen.add(key)
-                if found := check.faults(node, value[key]):
-                    yield from below(key, found)
+        keys = value if isinstance(value, dict) else range(len(value))
+        return _faults_below(check, value, ((key, node) for key in keys if key not in seen), seen)
 
     return Rule(applies_to, faults, native_steps=None)

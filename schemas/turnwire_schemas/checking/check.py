@@ -111,11 +111,6 @@ class Check:
             self.scope, self._known = anchors | self.scope, {}
 
 
-def below(key: Key, faults: list[Fault]) -> list[Fault]:
-    """The faults of a property or an item, as faults of the value that holds it."""
-    return [Fault(describe, (key, *path), kind) for describe, path, kind in faults]
-
-
 def describe_all(faults: Iterable[Fault], separator: str = "; ") -> str:
     return separator.join(dict.fromkeys(map(_describe, faults)))
 
