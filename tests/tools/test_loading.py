@@ -138,7 +138,7 @@ async def test_a_tool_that_would_be_missing_stops_the_executor(write, source, ca
 )
 async def test_doctor_finds_what_the_executor_would(write, tmp_path, source, problem):
     write(source)
-    found = await check_module(["desk.py"], tmp_path, {}, announced=["own"])
+    found = check_module(["desk.py"], tmp_path, {}, announced=["own"])
     assert problem in found if problem else found is None
 
 
@@ -275,7 +275,7 @@ async def test_a_tool_reports_progress_when_several_modules_have_a_lifespan(writ
     assert notes == ["Half"]
 
 
-async def test_doctor_loads_every_source(write, tmp_path):
+def test_doctor_loads_every_source(write, tmp_path):
     write("")
-    found = await check_module(["desk.py", "billing:void"], tmp_path, {}, announced=["own"])
+    found = check_module(["desk.py", "billing:void"], tmp_path, {}, announced=["own"])
     assert "has not announced void," in found

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from turnwire.errors import SetupError
@@ -31,20 +31,16 @@ def doctor(*, config: Path | None = None, access: AccessOptions = DEFAULT_ACCESS
         config = running.config
     elif config is None and DEFAULT_CONFIG.exists():
         config = DEFAULT_CONFIG
-    if not asyncio.run(_report(_examine(config, access))):
-        sys.exit(1)
-
-
-async def _report(findings: AsyncIterator[Finding]) -> bool:
     healthy = True
-    async for finding in findings:
+    for finding in _examine(config, access):
         verdict = line(f"{finding.verdict:<9}", _STYLES[finding.verdict])
         out.print(verdict, line(f"{finding.subject}: {finding.detail}"), sep="")
         healthy &= finding.verdict != "failed"
-    return healthy
+    if not healthy:
+        sys.exit(1)
 
 
-async def _examine(path: Path | None, access: AccessOptions) -> AsyncIterator[Finding]:
+def _examine(path: Path | None, access: AccessOptions) -> Iterator[Finding]:
     config = load_config(path) if path else None
     logins: list[Login] = []
     try:
@@ -56,33 +52,26 @@ async def _examine(path: Path | None, access: AccessOptions) -> AsyncIterator[Fi
         settings = logins[0].settings
         yield Finding("ok", "broker", f"{settings.kafka_bootstrap}, {settings.security_protocol}")
     if config is None or path is None:
-        for login in logins:
-            yield check_alone(login)
+        yield from map(check_alone, logins)
         yield Finding("skipped", "topics, tools and models", "these checks need --config")
         return
 
     if logins:
         running = access.folder
         project = running.root.parent if running and path == running.config else path.parent
-        async for finding in _check_namespace(logins, config, project):
-            yield finding
+        yield from _check_namespace(logins, config, project)
     for name, model in config.models.items():
         ca_file = model.ca_file and path.parent / model.ca_file
-        yield await check_model(name, model.model_copy(update={"ca_file": ca_file}))
+        yield asyncio.run(check_model(name, model.model_copy(update={"ca_file": ca_file})))
 
 
-async def _check_namespace(
-    logins: list[Login], config: Config, folder: Path
-) -> AsyncIterator[Finding]:
+def _check_namespace(logins: list[Login], config: Config, folder: Path) -> Iterator[Finding]:
     if (namespace := logins[0].settings.namespace) != config.namespace:
         detail = f"TURNWIRE_NAMESPACE is {namespace!r}, but the file's is {config.namespace!r}."
         yield Finding("failed", "namespace", detail)
         return
     by_principal = {login.principal(config): login for login in logins}
     for principal, login in by_principal.items():
-        for finding in check_acls(login, config, principal):
-            yield finding
-    for finding in check_topics(by_principal, config):
-        yield finding
-    async for finding in check_tools(logins, config, folder):
-        yield finding
+        yield from check_acls(login, config, principal)
+    yield from check_topics(by_principal, config)
+    yield from check_tools(logins, config, folder)

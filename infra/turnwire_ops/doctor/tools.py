@@ -2,10 +2,10 @@
 
 import asyncio
 import os
+import subprocess
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
 
 from pydantic import ValidationError
 
@@ -21,7 +21,7 @@ from turnwire_schemas.validation import Validator
 _LOAD_TIMEOUT_S = 60
 
 
-async def check_tools(logins: list[Login], config: Config, folder: Path) -> AsyncIterator[Finding]:
+def check_tools(logins: list[Login], config: Config, folder: Path) -> Iterator[Finding]:
     catalogs = Catalogs(config)
     for executor, entry in config.executors.items():
         topic, subject = config.names.catalog(executor), f"executor {executor}"
@@ -29,10 +29,10 @@ async def check_tools(logins: list[Login], config: Config, folder: Path) -> Asyn
         if reader is None:
             yield Finding("skipped", subject, "these credentials cannot read its catalog")
             continue
-        records = await read_topic(reader.settings, topic)
+        records = asyncio.run(read_topic(reader.settings, topic))
         if not records:
             advice = f"Start it: `turnwire executor {executor} --module MODULE`."
-            problem = await check_module(entry.module, folder, entry.env, announced=None)
+            problem = check_module(entry.module, folder, entry.env, announced=None)
             detail = f"It has never announced its tools. {problem or advice}"
             yield Finding("failed", subject, detail)
             continue
@@ -43,7 +43,7 @@ async def check_tools(logins: list[Login], config: Config, folder: Path) -> Asyn
             continue
         catalogs.add(executor, catalog)
         names = [tool.configured_name for tool in catalog.tools]
-        if problem := await check_module(entry.module, folder, entry.env, announced=names):
+        if problem := check_module(entry.module, folder, entry.env, announced=names):
             yield Finding("failed", subject, problem)
         else:
             yield Finding("ok", subject, f"announced {some(names) or 'no tools'}")
@@ -56,7 +56,7 @@ async def check_tools(logins: list[Login], config: Config, folder: Path) -> Asyn
             yield _check_agent(agent, catalogs)
 
 
-async def check_module(
+def check_module(
     sources: list[str], folder: Path, env: dict[str, str], *, announced: list[str] | None
 ) -> str | None:
     """Say what is wrong with an executor's modules. Its catalog may be from before they broke.
@@ -66,25 +66,22 @@ async def check_module(
     if not sources:
         return None
     module = ", ".join(sources)
-    loading = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "turnwire_ops.doctor.loading", *sources),
-        cwd=folder,
-        env=env | dict(os.environ),
-        stdin=DEVNULL,
-        stdout=PIPE,
-        stderr=DEVNULL,
-    )
     try:
-        output, _ = await asyncio.wait_for(loading.communicate(), _LOAD_TIMEOUT_S)
-    except TimeoutError:
-        loading.kill()
-        await loading.wait()
+        loading = subprocess.run(
+            [sys.executable, "-m", "turnwire_ops.doctor.loading", *sources],
+            cwd=folder,
+            env=env | dict(os.environ),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            timeout=_LOAD_TIMEOUT_S,
+        )
+    except subprocess.TimeoutExpired:
         return f"Importing {module} takes over {_LOAD_TIMEOUT_S} s."
+    output = loading.stdout.decode()
     if loading.returncode == os.EX_CONFIG:
-        return output.decode().strip()
-    if announced is not None and (
-        new := [n for n in output.decode().split() if n not in announced]
-    ):
+        return output.strip()
+    if announced is not None and (new := [n for n in output.split() if n not in announced]):
         return f"It has not announced {some(new)}, which {module} declares. Restart it."
     return None
 
