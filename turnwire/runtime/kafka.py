@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeAlias, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
@@ -42,12 +42,6 @@ def producer(settings: KafkaSettings, **options: Any) -> AIOKafkaProducer:
     return made
 
 
-def admin(settings: KafkaSettings) -> AIOKafkaAdminClient:
-    made = AIOKafkaAdminClient(**settings.connection())
-    guard(made._client)
-    return made
-
-
 @asynccontextmanager
 async def started(client: KafkaClient) -> AsyncIterator[KafkaClient]:
     """Start a client, and stop it afterwards even if the broker is gone."""
@@ -76,9 +70,13 @@ class Cluster:
         cls, settings: KafkaSettings, *, patience_s: float = 0
     ) -> AsyncIterator["Cluster"]:
         give_up_at = time.monotonic() + patience_s
-        client = admin(settings)
+        client = AIOKafkaAdminClient(**settings.connection())
+        guard(client._client)
         try:
-            while not await _starts(client):
+            while True:
+                with suppress(KafkaConnectionError):
+                    await client.start()
+                    break
                 if time.monotonic() >= give_up_at:
                     if tokens := settings.tokens:
                         await asyncio.to_thread(tokens.read)  # It says why, if it has none.
@@ -131,14 +129,6 @@ class Cluster:
         return await question(*arguments)
 
 
-async def _starts(client: AIOKafkaAdminClient) -> bool:
-    try:
-        await client.start()
-    except KafkaConnectionError:
-        return False
-    return True
-
-
 class Reader:
     """Reads the committed records of some partitions, with no group."""
 
@@ -166,12 +156,11 @@ class Reader:
                 client.seek(partition, offset)
             yield cls(client, ends)
 
-    async def catch_up(self, max_records: int | None = None) -> AsyncIterator[list[KafkaRecord]]:
+    async def catch_up(self) -> AsyncIterator[list[KafkaRecord]]:
         """Yield batches up to `ends` at least. Transaction markers leave gaps in the offsets."""
         for partition, end in self.ends.items():
             while end and await self.consumer.position(partition) < end:
-                batches = await self.consumer.getmany(timeout_ms=20, max_records=max_records)
-                for records in batches.values():
+                for records in (await self.consumer.getmany(timeout_ms=20)).values():
                     yield records
 
     async def follow(self) -> AsyncIterator[list[KafkaRecord]]:

@@ -108,13 +108,9 @@ class KafkaSettings(Environment):
         return {pair[1]: pair[2] for pair in pairs if pair}
 
     @model_validator(mode="after")
-    def _has_both_or_neither(self) -> Self:
+    def _can_log_in(self) -> Self:
         if (self.kafka_username is None) != (self.kafka_password is None):
             raise ValueError("set both TURNWIRE_KAFKA_USERNAME and TURNWIRE_KAFKA_PASSWORD")
-        return self
-
-    @model_validator(mode="after")
-    def _can_get_its_token(self) -> Self:
         if self.kafka_oauth_extensions and not self.kafka_token_file:
             raise ValueError("TURNWIRE_KAFKA_OAUTH_EXTENSIONS needs TURNWIRE_KAFKA_TOKEN_FILE")
         if self.kafka_aws_region and (self.kafka_username or self.kafka_token_file):
