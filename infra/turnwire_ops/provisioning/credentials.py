@@ -36,19 +36,17 @@ def holders(config: Config) -> list[str]:
 def identity(config: Config, holder: str) -> Variables:
     """The variables that follow from the configuration alone."""
     kind, _, name = holder.partition(".")
-    client = {"TURNWIRE_CLIENT": name} if kind == "client" else {}
-    limit = config.kafka.max_record_bytes
-    sizes = {_RECORD_LIMIT: str(limit)} if kind != "operator" and limit != MAX_RECORD_BYTES else {}
-    return {"TURNWIRE_NAMESPACE": config.namespace} | client | sizes | _for_results(config, holder)
-
-
-def _for_results(config: Config, holder: str) -> Variables:
-    """What `Results` needs: whose calls it finishes, and the names of the secrets to mask."""
-    kind, _, name = holder.partition(".")
-    if kind not in ("executor", "results"):
-        return {}
-    secret_names = ",".join(config.executors[name].secrets)
-    return {"TURNWIRE_EXECUTOR": name} | ({_MASKED: secret_names} if secret_names else {})
+    variables = {"TURNWIRE_NAMESPACE": config.namespace}
+    if kind == "client":
+        variables["TURNWIRE_CLIENT"] = name
+    if kind != "operator" and config.kafka.max_record_bytes != MAX_RECORD_BYTES:
+        variables[_RECORD_LIMIT] = str(config.kafka.max_record_bytes)
+    if kind in ("executor", "results"):
+        # What `Results` needs: whose calls it finishes, and the names of the secrets to mask.
+        variables["TURNWIRE_EXECUTOR"] = name
+        if secret_names := config.executors[name].secrets:
+            variables[_MASKED] = ",".join(secret_names)
+    return variables
 
 
 def login_of(variables: Variables) -> str | None:
