@@ -45,28 +45,15 @@ class Gauges(Collector):
             ("scheduled_messages", "Messages not yet due", sum(t.scheduled for t in tracked)),
         ):
             yield GaugeMetricFamily(f"turnwire_{name}", description, value)
-        yield _by(
-            "executor",
-            "turnwire_backlog",
-            "Calls dispatched and not yet answered",
-            {name: len(waits) for name, waits in ages.items()},
-        )
-        yield _by(
-            "executor",
-            "turnwire_backlog_age_seconds",
-            "The age of the oldest unanswered call",
-            {name: max(waits, default=0) for name, waits in ages.items()},
-        )
-        yield _by(
-            "model",
-            "turnwire_model_queue",
-            "Turns that wait for room at the model",
-            {name: len(queue) for name, queue in self._shared.queues.items()},
-        )
-
-
-def _by(label: str, name: str, description: str, values: dict[str, float]) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(name, description, labels=[label])
-    for key, value in values.items():
-        family.add_metric([key], value)
-    return family
+        backlog = {name: len(waits) for name, waits in ages.items()}
+        oldest = {name: max(waits, default=0) for name, waits in ages.items()}
+        queued = {name: len(queue) for name, queue in self._shared.queues.items()}
+        for label, name, description, values in (
+            ("executor", "backlog", "Calls dispatched and not yet answered", backlog),
+            ("executor", "backlog_age_seconds", "The age of the oldest unanswered call", oldest),
+            ("model", "model_queue", "Turns that wait for room at the model", queued),
+        ):
+            family = GaugeMetricFamily(f"turnwire_{name}", description, labels=[label])
+            for key, number in values.items():
+                family.add_metric([key], number)
+            yield family
