@@ -5,7 +5,7 @@ import hmac
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import SecretStr
 
@@ -28,31 +28,27 @@ class Caller:
 
 
 class Credentials:
-    def __init__(self) -> None:
+    """Those of the configured clients and operators. One that has no file is not served.
+
+    Raises:
+        SetupError: A file is wrong, or there is none for any client.
+    """
+
+    def __init__(self, folder: Path, config: Config) -> None:
         self.clients: dict[str, KafkaSettings] = {}
         self._callers: dict[bytes, Caller] = {}
-
-    @classmethod
-    def read(cls, folder: Path, config: Config) -> Self:
-        """Read the files of the configured clients and operators. Those with none are not served.
-
-        Raises:
-            SetupError: A file is wrong, or there is none for any client.
-        """
-        credentials = cls()
         for name in config.clients:
             if (file := folder / f"{client_principal(name)}.env").exists():
-                credentials.clients[name] = _kafka_settings(file, name, config)
-                credentials._admit(file, Caller(name, "client"))
+                self.clients[name] = _kafka_settings(file, name, config)
+                self._admit(file, Caller(name, "client"))
         for name, operator in config.gateway.operators.items():
             if (file := folder / f"operator.{name}.env").exists():
-                credentials._admit(file, Caller(name, operator.role))
-        if not credentials.clients:
+                self._admit(file, Caller(name, operator.role))
+        if not self.clients:
             raise SetupError(
                 f"{folder} has no client.<name>.env for a configured client. "
                 "Give --credentials, or run `turnwire provision`."
             )
-        return credentials
 
     def caller(self, token: str) -> Caller | None:
         """Whose token it is. The time that this takes says nothing about any of them."""

@@ -23,7 +23,7 @@ _DRAIN_S = 10
 async def serve(
     config: Config, credentials_dir: Path, settings: ServiceSettings, _tracing: Tracing
 ) -> None:
-    credentials, stopping = Credentials.read(credentials_dir, config), asyncio.Event()
+    credentials, stopping = Credentials(credentials_dir, config), asyncio.Event()
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         clusters = {
