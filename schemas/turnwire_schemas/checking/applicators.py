@@ -60,7 +60,7 @@ def properties(nodes: dict[str, Node], defaults: JsonObject) -> Rule:
     def faults(check: Check, value: JsonObject, seen: Seen) -> Iterator[Fault]:
         names = min(nodes, value, key=len)
         check.budget.spend(len(names) / 10)
-        parts = [(name, nodes[name]) for name in names if name in nodes and name in value]
+        parts = ((name, nodes[name]) for name in names if name in nodes and name in value)
         return _faults_below(check, value, parts, seen)
 
     def is_left_out(check: Check, name: str, item: Any) -> bool:

@@ -37,7 +37,7 @@ def assertions(
     schema: JsonObject, draft: int, budget: Budget, pattern: Callable[[str], Pattern]
 ) -> Iterator[Rule]:
     if "type" in schema:
-        yield _type(schema["type"], draft, _options(schema, draft))
+        yield _type(schema["type"], draft, options_of(schema, draft))
     if "const" in schema and draft >= Draft6:
         yield _one_of([schema["const"]], budget)
     if "enum" in schema:
@@ -54,7 +54,9 @@ def assertions(
     if "pattern" in schema:
         yield _pattern(pattern(schema["pattern"]))
     if schema.get("uniqueItems"):
-        yield Rule(list, _repeated_items, native_steps=None)
+        yield Rule(
+            list, _asserting(_are_distinct, lambda: "has non-unique elements"), native_steps=None
+        )
 
 
 def nothing() -> Rule:
@@ -91,7 +93,7 @@ def _asserting(
     return faults
 
 
-def _options(schema: JsonObject, draft: int) -> list[Any]:
+def options_of(schema: JsonObject, draft: int) -> list[Any]:
     return [schema["const"]] if "const" in schema and draft >= Draft6 else schema.get("enum", [])
 
 
@@ -142,10 +144,8 @@ def _pattern(pattern: Pattern) -> Rule:
     return Rule(str, faults, native_steps=None)
 
 
-def _repeated_items(check: Check, items: list[Any], _: Seen) -> Iterable[Fault]:
-    if len({identity(item, check.budget) for item in items}) == len(items):
-        return ()
-    return [Fault(lambda: f"{quote(items)} has non-unique elements")]
+def _are_distinct(items: list[Any], budget: Budget) -> bool:
+    return len({identity(item, budget) for item in items}) == len(items)
 
 
 def _arithmetic(keywords: JsonObject, draft: int) -> Rule:

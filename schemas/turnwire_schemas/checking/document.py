@@ -71,7 +71,9 @@ class Document:
     def home(self, schema: JsonObject) -> Resource:
         return self._homes[id(schema)]
 
-    def resolve(self, reference: str, home: Resource) -> JsonObject | bool:
+    def resolve(self, reference: Any, home: Resource) -> JsonObject | bool:
+        if not isinstance(reference, str):  # Draft 4's own schema lets that through.
+            raise ValueError("a $ref is not a string")
         self._budget.spend(5)
         address, _, fragment = reference.partition("#")
         resource = self._resource(self._join(home.uri, address)) if address else home

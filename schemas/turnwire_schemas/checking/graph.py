@@ -119,21 +119,16 @@ class Graph:
 
     def _references(self, schema: JsonObject, home: Resource) -> Iterator[Rule]:
         if "$ref" in schema:
-            yield applicators.also(self._referenced(self._resolve(schema["$ref"], home)))
+            yield applicators.also(self._referenced(self._document.resolve(schema["$ref"], home)))
         keyword = {Draft201909: "$recursiveRef", Draft202012: "$dynamicRef"}.get(home.draft)
         if keyword in schema:
-            target = self._resolve(reference := schema[keyword], home)
+            target = self._document.resolve(reference := schema[keyword], home)
             anchor = reference.partition("#")[2] if keyword == "$dynamicRef" else RECURSIVE_ANCHOR
             anchors = self._document.home(target).dynamic_anchors if type(target) is dict else {}
             if anchors.get(anchor) is target:
                 yield applicators.dynamic_reference(anchor, self._referenced(target))
             else:
                 yield applicators.also(self._referenced(target))
-
-    def _resolve(self, reference: Any, home: Resource) -> JsonObject | bool:
-        if not isinstance(reference, str):  # Draft 4's own schema lets that through.
-            raise ValueError("a $ref is not a string")
-        return self._document.resolve(reference, home)
 
     def _combinations(self, schema: JsonObject, draft: int) -> Iterator[Rule]:
         for part in schema.get("allOf", ()):

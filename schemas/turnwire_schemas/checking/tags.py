@@ -3,9 +3,10 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from jsonschema_rs import Draft6, Draft7
+from jsonschema_rs import Draft7
 
 from turnwire_schemas.base import JsonObject
+from turnwire_schemas.checking.assertions import options_of
 from turnwire_schemas.checking.budget import Budget
 from turnwire_schemas.checking.document import Document
 from turnwire_schemas.checking.values import identity
@@ -53,8 +54,7 @@ def _constants(
 def _scalars(schema: JsonObject | bool, document: Document, budget: Budget) -> list[Any]:
     if not isinstance(schema, dict) or _is_only_a_reference(schema, document):
         return []
-    has_const = "const" in schema and document.home(schema).draft >= Draft6
-    options: list[Any] = [schema["const"]] if has_const else schema.get("enum", [])
+    options = options_of(schema, document.home(schema).draft)
     budget.spend(len(options) / 5)
     return [] if any(isinstance(option, list | dict) for option in options) else options
 
