@@ -85,11 +85,11 @@ class LocalModel:
         return model.model_copy(update=self._served | found)
 
     def __enter__(self) -> Self:
-        self.server.__enter__()
+        self.server.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.server.__exit__()
+        self.server.process.stop()
 
 
 def _store(name: str, recipe: Recipe | None) -> Path:
@@ -101,8 +101,8 @@ def _store(name: str, recipe: Recipe | None) -> Path:
             if recipe:
                 _build(recipe, work)
             else:
-                with Ollama(work / "store", log=work / "ollama.log") as ollama:
-                    ollama.run("pull", {"model": name}, description=f"Pulling {name}")
+                ollama = Ollama(work / "store", log=work / "ollama.log")
+                ollama.run("pull", {"model": name}, description=f"Pulling {name}")
             _remove_unused_blobs(work / "store")
             (work / "store").rename(store)
             shutil.rmtree(work)
@@ -125,8 +125,8 @@ def _build(recipe: Recipe, work: Path) -> None:
         digests[file.name] = f"sha256:{digest}"
 
     request = {"model": recipe.name, "files": digests, "quantize": "q4_K_M"}
-    with Ollama(store, log=work / "ollama.log") as ollama:
-        ollama.run("create", request, description="Converting the model")
+    ollama = Ollama(store, log=work / "ollama.log")
+    ollama.run("create", request, description="Converting the model")
 
 
 def _announce(recipe: Recipe, work: Path) -> None:

@@ -8,7 +8,6 @@ from contextlib import closing
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from typing import Self
 
 import rattler
 
@@ -39,15 +38,12 @@ class Ollama:
         }
         self.process = Process([shutil.which("ollama") or _install(), "serve"], env=env, log=log)
 
-    def __enter__(self) -> Self:
+    def start(self) -> None:
         self.process.start_serving("Ollama", partial(is_listening, self._port), timeout_s=60)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.process.stop()
 
     def run(self, action: str, request: JsonObject, *, description: str) -> None:
-        """Call `/api/<action>`, and show its progress until it ends."""
+        """Serve just one call of `/api/<action>`, and show its progress until it ends."""
+        self.start()
         with closing(HTTPConnection(LOOPBACK, self._port)) as http, progress() as bars:
             bar = bars.add_task(description, total=None)
             try:
@@ -62,6 +58,8 @@ class Ollama:
                         return
             except (OSError, HTTPException) as error:
                 raise SetupError(f"{description} failed: {error}") from None
+            finally:
+                self.process.stop()
         raise SetupError(f"{description} did not finish. See {self.process.log}.")
 
 

@@ -117,7 +117,7 @@ class Stack:
         running.enter_context(_sole_use(folder))
         folder.ready.unlink(missing_ok=True)
 
-        running.callback(lambda: _stop_models(self._models.values()))
+        running.callback(self._replace_models, {})
         with self._new_models(self._config):
             self.kafka = running.enter_context(LocalKafka(folder.kafka, logs=folder.logs))
         self._write_config()
@@ -183,8 +183,12 @@ class Stack:
                     models[name] = started.enter_context(LocalModel(model, log=log))
             yield
             started.pop_all()
+        self._replace_models(models)
+
+    def _replace_models(self, models: dict[str, LocalModel]) -> None:
         unused, self._models = set(self._models.values()) - set(models.values()), models
-        _stop_models(unused)
+        for model in unused:
+            model.server.process.stop()
 
     def _provision(self, wanted: Config) -> None:
         folder = self.folder.credentials
@@ -229,11 +233,6 @@ class Stack:
 def _layout_of(config: Config) -> object:
     """All that provisioning depends on."""
     return list(layout.topics(config)), layout.acls(config), holders(config), config.kafka
-
-
-def _stop_models(models: Collection[LocalModel]) -> None:
-    for model in models:
-        model.__exit__()
 
 
 def _drop_bytecode(files: list[Path]) -> None:

@@ -5,7 +5,6 @@ import sys
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Self
 
 from turnwire.errors import SetupError
 from turnwire_ops.local.environment import basics
@@ -38,11 +37,7 @@ class Vllm:
         env = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": LOOPBACK} | basics(*_PASSED_ON)
         self.process = Process(command, env=env, log=log)
 
-    def __enter__(self) -> Self:
+    def start(self) -> None:
         err.print(f"Starting vLLM, which can take minutes. Its log is {self.process.log}")
         is_healthy = partial(answers, self._port, "/health")
         self.process.start_serving("vLLM", is_healthy, timeout_s=_START_TIMEOUT_S)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.process.stop()
