@@ -121,10 +121,8 @@ class ScriptedModel:
         head["object"] = "chat.completion.chunk"
         words = [{"content": word} for word in re.findall(r"\S+|\s+", message["content"] or "")]
         chunks: list[JsonObject] = [
-            {"choices": [{"index": 0, "delta": d}]} for d in words or [message]
-        ]
-        chunks += [
-            {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}
+            *({"choices": [{"index": 0, "delta": delta}]} for delta in words or [message]),
+            {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage},
         ]
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
