@@ -33,7 +33,7 @@ _LAPSE_S = 3
 
 
 @dataclass(slots=True)
-class Attempt:
+class ClaimedAttempt:
     """What the log says of a claim that won."""
 
     claim: Claim
@@ -57,7 +57,7 @@ class Claims:
         self._position = start
         self._open_reader = open_reader
         self._publisher = publisher
-        self._attempts: dict[str, dict[int, Attempt]] = {}
+        self._attempts: dict[str, dict[int, ClaimedAttempt]] = {}
         self._cleared: set[str] = set()
         self._stopping: set[str] = set()
         self._wanted = asyncio.Event()
@@ -84,7 +84,7 @@ class Claims:
         self._wanted.set()
         await self._caught_up.wait()
 
-    def attempts(self, call_id: str) -> list[Attempt]:
+    def attempts(self, call_id: str) -> list[ClaimedAttempt]:
         return [attempt for _, attempt in sorted(self._attempts.get(call_id, {}).items())]
 
     async def contest(
@@ -135,10 +135,10 @@ class Claims:
             await asyncio.sleep(left_s + 0.01)
         return False
 
-    def was_stopped(self, attempt: Attempt) -> bool:
+    def was_stopped(self, attempt: ClaimedAttempt) -> bool:
         return attempt.claim.process in self._stopping
 
-    def unexplained(self, attempts: list[Attempt]) -> list[Attempt]:
+    def unexplained(self, attempts: list[ClaimedAttempt]) -> list[ClaimedAttempt]:
         """Leave out those whose process stopped in good order, or was crashed by another call."""
         return [attempt for attempt in attempts if attempt.claim.process not in self._cleared]
 
@@ -171,7 +171,7 @@ class Claims:
                 self._cleared.add(claim.process)
                 continue
             first = self._attempts.setdefault(claim.call_id, {}).setdefault(
-                claim.attempt, Attempt(claim, record.offset, written_at, now, is_alone=True)
+                claim.attempt, ClaimedAttempt(claim, record.offset, written_at, now, is_alone=True)
             )
             if first.claim.nonce == claim.nonce:
                 # Each of these moves one way, as a record may come late or twice.

@@ -18,7 +18,7 @@ from functools import partial
 
 import structlog
 
-from turnwire_executor.claims import Attempt, Claims
+from turnwire_executor.claims import ClaimedAttempt, Claims
 from turnwire_executor.notes import Notes
 from turnwire_executor.publisher import Publisher
 from turnwire_executor.quarantine import Quarantine
@@ -49,7 +49,7 @@ current_job: ContextVar["Job"] = ContextVar("current_job")
 
 
 @dataclass(frozen=True, slots=True)
-class Replica:
+class ReplicaParts:
     """What all the calls in this process share."""
 
     tools: ServedTools
@@ -66,7 +66,7 @@ class Job:
     call: Call
     offset: int
     traceparent: str
-    replica: Replica
+    replica: ReplicaParts
     claims: Claims
     caught_up: asyncio.Event
     """Set while every record of its partition has been read."""
@@ -148,7 +148,7 @@ class Job:
     def _may_retry(self) -> bool:
         return self.effect != "side_effect" and self._is_wanted()
 
-    async def _ends_after(self, silent: list[Attempt]) -> bool:
+    async def _ends_after(self, silent: list[ClaimedAttempt]) -> bool:
         """Give the result, if these attempts allow no other."""
         if not silent:
             return False
@@ -166,7 +166,7 @@ class Job:
         await self._say(*failure(self.effect, cause))
         return True
 
-    async def _attempt(self, silent: list[Attempt]) -> bool:
+    async def _attempt(self, silent: list[ClaimedAttempt]) -> bool:
         """Return False if it came to nothing, as when another replica's claim was first."""
         quarantine, number = self.replica.quarantine, silent[-1].claim.attempt + 1 if silent else 0
         crashes = self.claims.unexplained(silent)

@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from turnwire.runtime.kafka import KafkaRecord, header
 from turnwire_executor.claims import Claims
-from turnwire_executor.job import Job, Replica
+from turnwire_executor.job import Job, ReplicaParts
 from turnwire_executor.progress import PartitionProgress
 from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Call, Withdrawal
@@ -28,7 +28,7 @@ _records: TypeAdapter[Call | Withdrawal] = TypeAdapter(
 
 class CallPartition:
     def __init__(
-        self, progress: PartitionProgress, end: int, claims: Claims, replica: Replica
+        self, progress: PartitionProgress, end: int, claims: Claims, replica: ReplicaParts
     ) -> None:
         """`end` is where the partition ends as this replica gets it."""
         self.position = progress.start

@@ -21,7 +21,7 @@ from turnwire.runtime.settings import ServiceSettings
 from turnwire.runtime.tracing import Tracing
 from turnwire_executor import metrics
 from turnwire_executor.claims import Claims
-from turnwire_executor.job import Replica
+from turnwire_executor.job import ReplicaParts
 from turnwire_executor.partition import CallPartition
 from turnwire_executor.progress import PartitionProgress
 from turnwire_executor.publisher import Publisher
@@ -53,7 +53,7 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
         self._broker = make_broker(cluster.settings, logger=None)
         limit = cluster.settings.limits.record
         self._publisher = Publisher(self._broker, names, name, partitions, limit)
-        self._replica = Replica(tools, self._publisher, Quarantine())
+        self._replica = ReplicaParts(tools, self._publisher, Quarantine())
         # It has no handler: FastStream's acknowledgement would commit past calls that still run.
         self._subscriber = self._broker.subscriber(
             names.calls(name),

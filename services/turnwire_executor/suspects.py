@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import TypeVar
 
-from turnwire_executor.claims import Attempt
+from turnwire_executor.claims import ClaimedAttempt
 
 T = TypeVar("T")
 
@@ -36,10 +36,10 @@ class Suspect:
     """A call that was watched when its process stopped."""
 
     tool: str
-    crashes: list[Attempt]
+    crashes: list[ClaimedAttempt]
 
     @classmethod
-    def of(cls, tool: str, crashes: list[Attempt]) -> "Suspect | None":
+    def of(cls, tool: str, crashes: list[ClaimedAttempt]) -> "Suspect | None":
         watched = _watched(crashes)
         return cls(tool, watched) if watched and not is_too_old(crashes) else None
 
@@ -54,16 +54,16 @@ class Suspect:
         return not _YOUNG_S < self.crashes[-1].age_s < _OLD_S
 
 
-def is_too_old(crashes: list[Attempt]) -> bool:
+def is_too_old(crashes: list[ClaimedAttempt]) -> bool:
     return any(attempt.age_s > _LONGEST_LIFE_S for attempt in _watched(crashes)[-1:])
 
 
-def is_hopeless(crashes: list[Attempt]) -> bool:
+def is_hopeless(crashes: list[ClaimedAttempt]) -> bool:
     too_old = sum(attempt.age_s > _LONGEST_LIFE_S for attempt in _watched(crashes))
     return too_old >= 2 or len(crashes) >= _MOST_CRASHES
 
 
-def _watched(crashes: list[Attempt]) -> list[Attempt]:
+def _watched(crashes: list[ClaimedAttempt]) -> list[ClaimedAttempt]:
     return [attempt for attempt in crashes if attempt.claim.kind != "plain"]
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from tests.rig.services import until
 from turnwire.runtime.masking import Mask
 from turnwire.runtime.tracing import Tracing
-from turnwire_executor.job import Job, Replica
+from turnwire_executor.job import Job, ReplicaParts
 from turnwire_executor.mcp_server import open_server
 from turnwire_executor.quarantine import Quarantine
 from turnwire_executor.served import ServedTools
@@ -44,7 +44,7 @@ class LoneReplica:
         self._results[call.call_id] = []
         caught_up = asyncio.Event()
         caught_up.set()
-        replica = Replica(self.tools, self, Quarantine())
+        replica = ReplicaParts(self.tools, self, Quarantine())
         return Job(call, 0, "", replica, self, caught_up, is_inherited=False, may_have_run=False)
 
     async def finish(self, job):

@@ -22,7 +22,7 @@ from turnwire import Deferred, ToolContext, ToolError, tool
 from turnwire.runtime.masking import Mask
 from turnwire.runtime.tracing import Tracing
 from turnwire_executor.claims import Claims
-from turnwire_executor.job import Replica
+from turnwire_executor.job import ReplicaParts
 from turnwire_executor.partition import CallPartition
 from turnwire_executor.progress import PartitionProgress
 from turnwire_executor.publisher import Publisher
@@ -191,7 +191,7 @@ class Process:
         tracing = SimpleNamespace(is_on=False, captures_content=False, provider=_provider())
         served = ServedTools(Mask(), tracing)
         served.fix(dict.fromkeys(tools().values()))
-        self.replica = Replica(served, Publisher(self, NAMES, "kit", PARTITIONS), Quarantine())
+        self.replica = ReplicaParts(served, Publisher(self, NAMES, "kit", PARTITIONS), Quarantine())
         world.everyone.append(self)
         for partition in range(PARTITIONS):
             self._spawn(self._serve(partition))

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from tests.unit.test_token_order import IDS, finished, tokens
 from turnwire_ops.talk import view
-from turnwire_ops.talk.inbox import Inbox
+from turnwire_ops.talk.inbox import ChatInbox
 from turnwire_schemas import events as e
 
 STAMP = IDS | {"time": datetime.now(UTC), "seq": 1}
@@ -25,7 +25,7 @@ ENDED = [finished(2, "At nine."), e.TurnCompleted(**STAMP, content="At nine.", u
 def screen_after(monkeypatch):
     screen = Console(file=io.StringIO(), force_terminal=True, color_system=None)
     monkeypatch.setattr(view, "out", screen)
-    inbox, shown = Inbox(), view.TurnView(notes=screen)
+    inbox, shown = ChatInbox(), view.TurnView(notes=screen)
 
     async def after(*batches):
         watch = asyncio.Queue()

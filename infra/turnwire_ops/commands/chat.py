@@ -9,9 +9,9 @@ from turnwire.client.connection import Connection
 from turnwire.client.feed import ITEM_TYPES, Feed
 from turnwire_ops.access import DEFAULT_ACCESS, AccessOptions
 from turnwire_ops.talk import decisions
-from turnwire_ops.talk.chat import Chat
+from turnwire_ops.talk.chat import TerminalChat
 from turnwire_ops.talk.history import history
-from turnwire_ops.talk.inbox import Inbox
+from turnwire_ops.talk.inbox import ChatInbox
 from turnwire_ops.terminal import err, line
 from turnwire_schemas.base import JsonObject
 
@@ -48,7 +48,7 @@ def chat(
 async def _talk(
     settings: KafkaSettings, message: str | None, fields: JsonObject, *, is_new: bool
 ) -> bool:
-    conversation_id, inbox = fields["conversation_id"], Inbox()
+    conversation_id, inbox = fields["conversation_id"], ChatInbox()
     is_a_person = message is None and sys.stdin.isatty()
     async with Connection(settings, Feed()) as connection:
         await connection.follow_tokens()
@@ -59,7 +59,7 @@ async def _talk(
             if is_a_person:
                 err.print(line(f"Conversation {conversation_id}. Ctrl-D leaves.", "dim"))
             filling = asyncio.create_task(inbox.fill(watch))
-            talk = Chat(connection, inbox, fields, shows_all=is_a_person)
+            talk = TerminalChat(connection, inbox, fields, shows_all=is_a_person)
             try:
                 return await (talk.converse() if message is None else talk.ask(message))
             finally:

@@ -9,9 +9,9 @@ from turnwire.errors import SetupError
 from turnwire.runtime.config import load_config
 from turnwire_ops.access import DEFAULT_ACCESS, AccessOptions
 from turnwire_ops.doctor.broker import Login, check_acls, check_alone, check_topics
-from turnwire_ops.doctor.finding import Finding
 from turnwire_ops.doctor.model import check_model
 from turnwire_ops.doctor.tools import check_tools
+from turnwire_ops.doctor.verdict import Verdict
 from turnwire_ops.state_folder import DEFAULT_CONFIG
 from turnwire_ops.terminal import line, out
 from turnwire_schemas.config import Config
@@ -32,28 +32,28 @@ def doctor(*, config: Path | None = None, access: AccessOptions = DEFAULT_ACCESS
     elif config is None and DEFAULT_CONFIG.exists():
         config = DEFAULT_CONFIG
     healthy = True
-    for finding in _examine(config, access):
-        verdict = line(f"{finding.verdict:<9}", _STYLES[finding.verdict])
-        out.print(verdict, line(f"{finding.subject}: {finding.detail}"), sep="")
-        healthy &= finding.verdict != "failed"
+    for verdict in _examine(config, access):
+        status = line(f"{verdict.status:<9}", _STYLES[verdict.status])
+        out.print(status, line(f"{verdict.subject}: {verdict.detail}"), sep="")
+        healthy &= verdict.status != "failed"
     if not healthy:
         sys.exit(1)
 
 
-def _examine(path: Path | None, access: AccessOptions) -> Iterator[Finding]:
+def _examine(path: Path | None, access: AccessOptions) -> Iterator[Verdict]:
     config = load_config(path) if path else None
     logins: list[Login] = []
     try:
         for principal in config.principals if config and access.folder else [GENERATOR]:
             logins.append(Login(access.settings(principal)))
     except SetupError as error:
-        yield Finding("failed", "broker", str(error))
+        yield Verdict("failed", "broker", str(error))
     else:
         settings = logins[0].settings
-        yield Finding("ok", "broker", f"{settings.kafka_bootstrap}, {settings.security_protocol}")
+        yield Verdict("ok", "broker", f"{settings.kafka_bootstrap}, {settings.security_protocol}")
     if config is None or path is None:
         yield from map(check_alone, logins)
-        yield Finding("skipped", "topics, tools and models", "these checks need --config")
+        yield Verdict("skipped", "topics, tools and models", "these checks need --config")
         return
 
     if logins:
@@ -65,10 +65,10 @@ def _examine(path: Path | None, access: AccessOptions) -> Iterator[Finding]:
         yield asyncio.run(check_model(name, model.model_copy(update={"ca_file": ca_file})))
 
 
-def _check_namespace(logins: list[Login], config: Config, folder: Path) -> Iterator[Finding]:
+def _check_namespace(logins: list[Login], config: Config, folder: Path) -> Iterator[Verdict]:
     if (namespace := logins[0].settings.namespace) != config.namespace:
         detail = f"TURNWIRE_NAMESPACE is {namespace!r}, but the file's is {config.namespace!r}."
-        yield Finding("failed", "namespace", detail)
+        yield Verdict("failed", "namespace", detail)
         return
     by_principal = {login.principal(config): login for login in logins}
     for principal, login in by_principal.items():

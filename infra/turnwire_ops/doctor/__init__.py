@@ -1,1 +1,1 @@
-"""The checks of `turnwire doctor`. Each yields findings, and a failed one says what to fix."""
+"""The checks of `turnwire doctor`. Each yields verdicts, and a failed one says what to fix."""

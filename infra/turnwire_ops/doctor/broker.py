@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from turnwire.errors import SetupError
 from turnwire.runtime.settings import KafkaSettings
-from turnwire_ops.doctor.finding import Finding, some
+from turnwire_ops.doctor.verdict import Verdict, some
 from turnwire_ops.provisioning import layout
 from turnwire_ops.provisioning.admin import Admin
 from turnwire_ops.provisioning.plan import WITHOUT_ACLS, partitions_problem
@@ -45,32 +45,32 @@ class Login:
         return min(config.principals, key=lambda p: len(_expected(config, p) ^ self.acls))
 
 
-def check_alone(login: Login) -> Finding:
+def check_alone(login: Login) -> Verdict:
     """With no configuration to compare with, list the rights."""
     if held := _in_words({acl for acl in login.acls if acl[0] not in _HARMLESS}):
-        return Finding("ok", "rights", held)
+        return Verdict("ok", "rights", held)
     problem = f"None in the namespace {login.settings.namespace!r}. Check TURNWIRE_NAMESPACE."
-    return Finding("failed", "rights", f"{problem} {_PROVISION}")
+    return Verdict("failed", "rights", f"{problem} {_PROVISION}")
 
 
-def check_acls(login: Login, config: Config, principal: str) -> Iterator[Finding]:
+def check_acls(login: Login, config: Config, principal: str) -> Iterator[Verdict]:
     subject, expected = f"rights of {principal}", _expected(config, principal)
     missing = expected - login.acls
     surplus = {acl for acl in login.acls - expected if acl[0] not in _HARMLESS}
     advice = _PROVISION if config.kafka.manage_acls else "Its rights are kept outside Turnwire."
     if missing:
         detail = f"It cannot {_in_words(missing)}: the topic or the right is missing."
-        yield Finding("failed", subject, f"{detail} {advice}")
+        yield Verdict("failed", subject, f"{detail} {advice}")
     if surplus and not config.kafka.manage_acls:
         detail = f"kafka.manage_acls is false, and it can also {_in_words(surplus)}."
-        yield Finding("skipped", subject, f"{detail} {WITHOUT_ACLS}")
+        yield Verdict("skipped", subject, f"{detail} {WITHOUT_ACLS}")
     elif surplus:
-        yield Finding("failed", subject, f"It should not {_in_words(surplus)}. {_PROVISION}")
+        yield Verdict("failed", subject, f"It should not {_in_words(surplus)}. {_PROVISION}")
     if not missing and not surplus:
-        yield Finding("ok", subject, "exactly those of the configuration")
+        yield Verdict("ok", subject, "exactly those of the configuration")
 
 
-def check_topics(logins: dict[str, Login], config: Config) -> Iterator[Finding]:
+def check_topics(logins: dict[str, Login], config: Config) -> Iterator[Verdict]:
     counts = {name: n for login in logins.values() for name, n in login.partitions.items()}
     problems = [
         partitions_problem(topic, counts[topic.name])
@@ -95,9 +95,9 @@ def check_topics(logins: dict[str, Login], config: Config) -> Iterator[Finding]:
                 f"TURNWIRE_KAFKA_MAX_RECORD_BYTES of {principal} is {limit}, "
                 f"but kafka.max_record_bytes is {wanted}. {_PROVISION}"
             )
-    yield from (Finding("failed", "topics", problem) for problem in problems)
+    yield from (Verdict("failed", "topics", problem) for problem in problems)
     if counts and not problems:
-        yield Finding("ok", "topics", f"{len(counts)} have the right number of partitions")
+        yield Verdict("ok", "topics", f"{len(counts)} have the right number of partitions")
 
 
 def _expected(config: Config, principal: str) -> set[tuple[str, str]]:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from turnwire.errors import SetupError
 from turnwire_generator.models import Model, ModelError
 from turnwire_generator.prompt import Prompt, ToolOffer, UserMessage
-from turnwire_ops.doctor.finding import Finding
+from turnwire_ops.doctor.verdict import Verdict
 from turnwire_schemas.config import ModelConfig
 
 _TOOL = ToolOffer(
@@ -26,10 +26,10 @@ _PROMPT = Prompt(
 )
 
 
-async def check_model(name: str, config: ModelConfig) -> Finding:
+async def check_model(name: str, config: ModelConfig) -> Verdict:
     subject = f"model {name}"
     if config.local:
-        return Finding("skipped", subject, "it is local, and runs only within `turnwire dev`")
+        return Verdict("skipped", subject, "it is local, and runs only within `turnwire dev`")
     started = time.monotonic()
     try:
         async with AsyncExitStack() as cleanup:
@@ -37,18 +37,18 @@ async def check_model(name: str, config: ModelConfig) -> Finding:
             cleanup.push_async_callback(model.close)
             answer = await model.answer(_PROMPT, traceparent="")
     except SetupError as error:
-        return Finding("failed", subject, str(error))
+        return Verdict("failed", subject, str(error))
     except ModelError as error:
         keys = "`url`, and that it runs" if error.retryable else "`api`, `name` and `dialect`"
-        return Finding("failed", subject, f"{error} Check {keys}.")
+        return Verdict("failed", subject, f"{error} Check {keys}.")
 
     dialect = f"the dialect {model.dialect_name}"
     if [call.name for call in answer.calls] == [_TOOL.name]:
         elapsed_s = time.monotonic() - started
-        return Finding("ok", subject, f"made a call in {dialect}, in {elapsed_s:.1f} s")
+        return Verdict("ok", subject, f"made a call in {dialect}, in {elapsed_s:.1f} s")
     outcome = answer.problem or f"It wrote {answer.content[:200]!r}."
     advice = (
         f"Set `models.{name}.dialect` to the one that its family writes, or to `hermes` if its "
         "template has no tools."
     )
-    return Finding("failed", subject, f"It did not make the call in {dialect}. {outcome} {advice}")
+    return Verdict("failed", subject, f"It did not make the call in {dialect}. {outcome} {advice}")

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from turnwire_generator.conversation import Catalogs, UnusableToolsError
 from turnwire_ops.doctor.broker import Login
-from turnwire_ops.doctor.finding import Finding, some
+from turnwire_ops.doctor.verdict import Verdict, some
 from turnwire_ops.records import read_topic
 from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Catalog
@@ -21,35 +21,35 @@ from turnwire_schemas.validation import Validator
 _LOAD_TIMEOUT_S = 60
 
 
-def check_tools(logins: list[Login], config: Config, folder: Path) -> Iterator[Finding]:
+def check_tools(logins: list[Login], config: Config, folder: Path) -> Iterator[Verdict]:
     catalogs = Catalogs(config)
     for executor, entry in config.executors.items():
         topic, subject = config.names.catalog(executor), f"executor {executor}"
         reader = next((login for login in logins if ("READ", topic) in login.acls), None)
         if reader is None:
-            yield Finding("skipped", subject, "these credentials cannot read its catalog")
+            yield Verdict("skipped", subject, "these credentials cannot read its catalog")
             continue
         records = asyncio.run(read_topic(reader.settings, topic))
         if not records:
             advice = f"Start it: `turnwire executor {executor} --module MODULE`."
             problem = check_module(entry.module, folder, entry.env, announced=None)
             detail = f"It has never announced its tools. {problem or advice}"
-            yield Finding("failed", subject, detail)
+            yield Verdict("failed", subject, detail)
             continue
         try:
             catalog = Catalog.decode(records[-1].value)
         except ValidationError as error:
-            yield Finding("failed", subject, f"Its catalog is unreadable: {explain(error)}")
+            yield Verdict("failed", subject, f"Its catalog is unreadable: {explain(error)}")
             continue
         catalogs.add(executor, catalog)
         names = [tool.configured_name for tool in catalog.tools]
         if problem := check_module(entry.module, folder, entry.env, announced=names):
-            yield Finding("failed", subject, problem)
+            yield Verdict("failed", subject, problem)
         else:
-            yield Finding("ok", subject, f"announced {some(names) or 'no tools'}")
+            yield Verdict("ok", subject, f"announced {some(names) or 'no tools'}")
         for tool in catalog.tools:
             if refusal := Validator(tool.parameters, is_stored=True).refusal:
-                yield Finding("failed", subject, f"{tool.name} cannot be called: {refusal}")
+                yield Verdict("failed", subject, f"{tool.name} cannot be called: {refusal}")
 
     for agent in config.agents:
         if not catalogs.silent(agent):
@@ -86,10 +86,10 @@ def check_module(
     return None
 
 
-def _check_agent(agent: str, catalogs: Catalogs) -> Finding:
+def _check_agent(agent: str, catalogs: Catalogs) -> Verdict:
     """Put its tools together as a generator would."""
     try:
         toolset = catalogs.toolset(agent, catalogs.latest(agent), None)
     except UnusableToolsError as unusable:
-        return Finding("failed", f"agent {agent}", str(unusable))
-    return Finding("ok", f"agent {agent}", f"may use {some(list(toolset.tools)) or 'no tools'}")
+        return Verdict("failed", f"agent {agent}", str(unusable))
+    return Verdict("ok", f"agent {agent}", f"may use {some(list(toolset.tools)) or 'no tools'}")

@@ -16,7 +16,7 @@ from turnwire.client.connection import Connection
 from turnwire.client.feed import Gap
 from turnwire_ops.talk import decisions
 from turnwire_ops.talk.calls import WaitingCall
-from turnwire_ops.talk.inbox import Inbox, Item
+from turnwire_ops.talk.inbox import ChatInbox, Item
 from turnwire_ops.talk.keyboard import input_is_ready, read_line
 from turnwire_ops.talk.view import TurnView
 from turnwire_ops.terminal import err, line
@@ -36,9 +36,9 @@ from turnwire_schemas.requests import Message
 _CANCEL_TIMEOUT_S = 2
 
 
-class Chat:
+class TerminalChat:
     def __init__(
-        self, connection: Connection, inbox: Inbox, fields: JsonObject, *, shows_all: bool
+        self, connection: Connection, inbox: ChatInbox, fields: JsonObject, *, shows_all: bool
     ) -> None:
         """Send `fields` with each message. With `shows_all`, others' turns are shown too."""
         self._connection, self._inbox, self._fields = connection, inbox, fields

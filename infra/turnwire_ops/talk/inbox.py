@@ -24,7 +24,7 @@ Item = Event | Token | TokensDiscarded | WaitingCall | Gap
 _EARLY_TOKENS = 1000
 
 
-class Inbox:
+class ChatInbox:
     """It reads ahead, so that `calls` gets each event as it comes, also during a question."""
 
     def __init__(self) -> None:

@@ -5,8 +5,8 @@ from typing import Literal
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
-    verdict: Literal["ok", "failed", "skipped"]
+class Verdict:
+    status: Literal["ok", "failed", "skipped"]
     subject: str
     detail: str
 
