@@ -91,6 +91,8 @@ class ModelConfig(Section):
     """The context window. Without it, old turns make way once the server refuses a prompt."""
     max_concurrency: PositiveInt | None = None
     """Calls at once from each generator: by default 1024, or 4 for Ollama."""
+    priority: bool = False
+    """Send each call's `priority`, for a vLLM that runs with `--scheduling-policy priority`."""
     timeout_s: PositiveFloat = 300
     """How long the server may stay silent before the call is tried again."""
     sampling: JsonObject = {}
@@ -266,6 +268,12 @@ def split_source(source: str) -> tuple[str, str]:
 class ClientConfig(Section):
     agents: Annotated[list[str], AsList] | None = None
     """The agents that it may use, its default first. By default, all."""
+    weight: float = Field(default=1, ge=0.001, le=1000)
+    """Its share of a busy model's tokens, relative to the other clients that wait."""
+    max_open_turns: PositiveInt | None = None
+    """Turns that are running or queued. A message beyond that fails with `overloaded`."""
+    tokens_per_minute: PositiveInt | None = None
+    """Input and output tokens. Beyond that, open turns wait and new messages fail."""
 
 
 class GeneratorConfig(Section):
