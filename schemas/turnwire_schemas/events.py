@@ -47,16 +47,24 @@ _RETRYABLE = {
 }
 
 
+def _if_set() -> Any:
+    """A field that is left out of the record while it is null."""
+    return Field(default=None, exclude_if=operator.not_)
+
+
 class Error(Record):
     code: Annotated[ErrorCode | str, Field(union_mode="left_to_right")]
     """Later releases may add codes."""
     message: str
     retryable: bool
     """Whether the same request could succeed later, under a new `request_id`."""
+    retry_after_s: int | None = _if_set()
+    """How long to wait first, where that is known."""
 
     @classmethod
-    def of(cls, code: ErrorCode, message: str) -> "Error":
-        return cls(code=code, message=message, retryable=code in _RETRYABLE)
+    def of(cls, code: ErrorCode, message: str, *, retry_after_s: int | None = None) -> "Error":
+        retryable = code in _RETRYABLE
+        return cls(code=code, message=message, retryable=retryable, retry_after_s=retry_after_s)
 
 
 class Usage(Record):
@@ -64,11 +72,6 @@ class Usage(Record):
     output_tokens: int = 0
     cached_tokens: int = 0
     """The input tokens that the server read from its prefix cache."""
-
-
-def _if_set() -> Any:
-    """A field that is left out of the record while it is null."""
-    return Field(default=None, exclude_if=operator.not_)
 
 
 class ConversationEvent(Versioned):

@@ -47,3 +47,7 @@ def unavailable(message: str) -> RefusalError:
 
 def status_of(error: Error) -> int:
     return _STATUSES.get(error.code, 500)
+
+
+def headers_of(error: Error) -> dict[str, str]:
+    return {"Retry-After": str(error.retry_after_s or 1)} if status_of(error) == 429 else {}
