@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from turnwire_schemas.base import Id as Id
 from turnwire_schemas.base import JsonObject, Record, unknown
 from turnwire_schemas.calls import ToolName
-from turnwire_schemas.history import Entry, Head, Setup
+from turnwire_schemas.history import Entry, Head, Key, Setup, UnendedCall
 from turnwire_schemas.limits import (
     MAX_CLIENT_TOOLS,
     MAX_NOTE_CHARS,
@@ -219,6 +219,11 @@ class Fork(_Typed):
     request_id: Id | None = None
 
 
+class SentSetup(Setup):
+    tools_in: list[Key] = Field(default=[], max_length=10_000)
+    """Setups that were sent before it only to hold its tools, which would not fit in one record."""
+
+
 class Part(_Typed):
     """Some of a conversation's copy."""
 
@@ -226,14 +231,19 @@ class Part(_Typed):
     request_id: Id | None = None
     part: int = Field(default=0, ge=0)
     """Counts from 0."""
-    setups: list[Setup] = []
+    setups: list[SentSetup] = []
     entries: list[Entry] = []
+    unknown_outcomes: list[UnendedCall] = []
+    """They count as the head's."""
     head: Head | None = None
     """In the last part."""
 
 
 class Import(Part):
-    """Stores an exported conversation, in one record or several. It runs nothing."""
+    """Stores an exported conversation, in one record or several. It runs nothing.
+
+    A part with no more than one entry or setup may be as large as a record.
+    """
 
     type: Literal["import"] = "import"
     digest: Id

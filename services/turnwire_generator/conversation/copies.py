@@ -14,7 +14,7 @@ from turnwire_generator.prompt import AssistantMessage, Correction, ToolMessage
 from turnwire_generator.values import replace
 from turnwire_schemas.calls import OUTCOME_UNKNOWN
 from turnwire_schemas.events import ConversationForked, ConversationImported, RequestRepeated
-from turnwire_schemas.history import Head
+from turnwire_schemas.history import Head, UnendedCall
 from turnwire_schemas.requests import Fork, Import
 
 _PATIENCE_S = 600
@@ -66,6 +66,7 @@ def store(t: Transition, ticket: Ticket, part: Import | ForkPart) -> None:
         return
     t.commands += map(Share, part.setups)
     t.commands += [Remember(e.thread, e.index, portable.message_of(e)) for e in part.entries]
+    _add_unknown(t, ticket, part.unknown_outcomes)
     if part.head is None:
         parts = max(incoming.parts, part.part + 1)
         incoming = replace(incoming, parts=parts, until=t.now + _PATIENCE_S)
@@ -85,13 +86,19 @@ def store(t: Transition, ticket: Ticket, part: Import | ForkPart) -> None:
 
 
 def abandon(t: Transition, incoming: Incoming) -> None:
-    t.conversation = replace(t.conversation, incoming=None)
+    t.conversation = replace(t.conversation, incoming=None, unknown_outcomes=())
     if incoming.parts:
         t.commands.append(Forget())
 
 
+def _add_unknown(t: Transition, ticket: Ticket, calls: list[UnendedCall]) -> None:
+    """They have no executor, so a late result goes to the original alone."""
+    if added := [UnknownOutcome(c.id, c.tool, "", c.fingerprint, ticket) for c in calls]:
+        every = {u.call_id: u for u in (*t.conversation.unknown_outcomes, *added) if u.fingerprint}
+        t.conversation = replace(t.conversation, unknown_outcomes=tuple(every.values()))
+
+
 def _complete(t: Transition, ticket: Ticket, head: Head, digest: str) -> None:
-    unknown = {c.id: c for c in (*head.unknown_outcomes, *head.open_calls) if c.fingerprint}
     t.conversation = replace(
         t.conversation,
         incoming=None,
@@ -104,11 +111,8 @@ def _complete(t: Transition, ticket: Ticket, head: Head, digest: str) -> None:
         preamble=head.window.preamble,
         window_start=head.window.start,
         window_for=head.window.room,
-        # With no executor, a late result goes to the original alone.
-        unknown_outcomes=tuple(
-            [UnknownOutcome(c.id, c.tool, "", c.fingerprint, ticket) for c in unknown.values()]
-        ),
     )
+    _add_unknown(t, ticket, [*head.unknown_outcomes, *head.open_calls])
     for call in head.open_calls:
         if call.index is not None:
             result = ToolMessage(f"{_LEFT_BEHIND} {OUTCOME_UNKNOWN}", call.id, call.tool, True)

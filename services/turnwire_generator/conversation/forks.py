@@ -12,6 +12,7 @@ from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.prompt import AssistantMessage, Correction, StoredMessage, UserMessage
 from turnwire_schemas.events import Error, ErrorCode
 from turnwire_schemas.history import SUMMARIES, Entry, Head, Setup, Window
+from turnwire_schemas.parts import parts_of
 from turnwire_schemas.requests import Fork
 
 
@@ -36,24 +37,9 @@ def _parts(t: Transition, fork: Fork) -> Iterator[ForkPart]:
     setups = {
         each: found for each in ids if (found := t.world.archive.setup(t.address.client, each))
     }
-    batches: list[list[Setup | Entry]] = [[]]
-    size = 0
-    records: list[Setup | Entry] = [*setups.values(), *entries]
-    for record in records:
-        size += (added := len(record.encode()))
-        if size > t.world.config.kafka.limits.batch and batches[-1]:
-            batches.append([])
-            size = added
-        batches[-1].append(record)
-    for number, batch in enumerate(batches):
-        yield ForkPart(
-            conversation_id=fork.conversation_id,
-            fork=fork,
-            part=number,
-            setups=[record for record in batch if isinstance(record, Setup)],
-            entries=[record for record in batch if isinstance(record, Entry)],
-            head=_head(t, entries, setups, end) if batch is batches[-1] else None,
-        )
+    head = _head(t, entries, setups, end)
+    for contents in parts_of(setups.values(), entries, head, t.world.config.kafka.limits):
+        yield ForkPart(conversation_id=fork.conversation_id, fork=fork, **contents)
 
 
 def _end(t: Transition, history: dict[int, StoredMessage], through: str | None) -> int:

@@ -27,6 +27,8 @@ _TRACEPARENT = re.compile(
     r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})"
 )
 _FIELDS = {name: frozenset(kind.model_fields) for name, kind in REQUEST_TYPES.items()}
+_IMPORT_NESTING = 8
+"""An import holds values that were at the limit when they were stored, this much further down."""
 _ids: TypeAdapter[str] = TypeAdapter(Id)
 
 
@@ -110,11 +112,11 @@ def _decode(value: bytes | None, limits: Limits) -> JsonObject:
 
 def _validate(fields: JsonObject, size: int, limits: Limits) -> Request | Refusal:
     kind, code = str(fields.get("type", "message")), ErrorCode.INVALID_REQUEST
-    if size > limits.request:
+    if size > limits.request and not _is_one_stored_record(fields):
         code, problem = ErrorCode.TOO_LARGE, limits.request_problem(size)
     elif kind not in REQUEST_TYPES:
         problem = f"type: {unknown('request type', kind, REQUEST_TYPES)}"
-    elif flaw := json_problem(fields):
+    elif flaw := json_problem(fields, -_IMPORT_NESTING if kind == "import" else 0):
         problem = f"The request cannot be stored: {flaw}."
     else:
         try:
@@ -122,6 +124,13 @@ def _validate(fields: JsonObject, size: int, limits: Limits) -> Request | Refusa
         except ValidationError as error:
             problem = explain(error)
     return Refusal(error=Error.of(code, problem), is_message=kind == "message")
+
+
+def _is_one_stored_record(fields: JsonObject) -> bool:
+    """A stored message may be larger than any other request, and an import has to bring it back."""
+    lists = [fields.get(name, []) for name in ("setups", "entries", "unknown_outcomes")]
+    are_lists = all(isinstance(each, list) for each in lists)
+    return fields.get("type") == "import" and are_lists and sum(map(len, lists)) <= 1
 
 
 def _id(fields: JsonObject, name: str) -> str | None:

@@ -23,5 +23,7 @@ def decode(setup_id: str, read: Callable[[str], bytes | None]) -> Setup | None:
     if (stored := read(slot_of(setup_id))) is None:
         return None
     fields = msgspec.json.decode(stored)
-    tools = [msgspec.json.decode(read(slot) or b"") for slot in fields["tools"]]
+    pieces = filter(None, [read(slot_of(each)) for each in fields.get("tools_in", ())])
+    slots = [slot for each in (fields, *map(msgspec.json.decode, pieces)) for slot in each["tools"]]
+    tools = [msgspec.json.decode(read(slot) or b"") for slot in slots]
     return Setup.model_validate(fields | {"tools": tools})
