@@ -14,7 +14,12 @@ from turnwire_schemas.config import Config
 from turnwire_schemas.dead_letters import DeadLetter
 from turnwire_schemas.events import Event, Token
 from turnwire_schemas.names import Names
+from turnwire_schemas.queries import History, QueryAnswer, QueryRecord
 from turnwire_schemas.requests import Request
+
+
+class Answer(QueryAnswer[History]):
+    """It has a `page`, of the kind that its query asks for, or an `error`."""
 
 
 class _Channel(NamedTuple):
@@ -36,7 +41,10 @@ class _Channel(NamedTuple):
 _names = Names("{namespace}")
 _CHANNELS = {
     "request": _Channel(
-        _names.requests("{client}"), Request, "receive", "Key by conversation id to keep the order."
+        _names.requests("{client}"),
+        Request | QueryRecord,
+        "receive",
+        "Key by conversation id to keep the order.",
     ),
     "event": _Channel(
         _names.events("{client}"),
@@ -46,6 +54,12 @@ _CHANNELS = {
         "fields and types.",
     ),
     "token": _Channel(_names.tokens("{client}"), Token, "send", "Keyed by conversation id."),
+    "answer": _Channel(
+        _names.answers("{client}"),
+        Answer,
+        "send",
+        "Keyed by the query's id. A large one comes in pieces, each with a `piece` header.",
+    ),
     "call": _Channel(
         _names.calls("{executor}"),
         Call | Withdrawal,

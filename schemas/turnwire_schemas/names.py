@@ -40,6 +40,9 @@ class Names:
     def tokens(self, client: str) -> str:
         return f"{self.namespace}.tokens.{client}"
 
+    def answers(self, client: str) -> str:
+        return f"{self.namespace}.answers.{client}"
+
     def calls(self, executor: str) -> str:
         return f"{self.namespace}.calls.{executor}"
 

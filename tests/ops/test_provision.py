@@ -67,6 +67,7 @@ def test_topics_get_their_partitions_and_settings(admin: Provisioner) -> None:
         "requests.default": (2, "delete", week),
         "events.default": (2, "delete", week),
         "tokens.default": (2, "delete", "600000"),
+        "answers.default": (1, "delete", "600000"),
         "calls.library": (3, "delete", week),
         "claims.library": (3, "delete", str(14 * DAY_MS)),
         "results.library": (2, "delete", week),

@@ -37,6 +37,7 @@ def table() -> Iterator[tuple[str, str, set[str]]]:
         yield f"requests.{name}", f"client.{name}", {"generator"}
         yield f"events.{name}", "generator", {f"client.{name}"}
         yield f"tokens.{name}", "generator", {f"client.{name}"}
+        yield f"answers.{name}", "generator", {f"client.{name}"}
     for name in EXECUTORS:
         executor = f"executor.{name}"
         yield f"calls.{name}", "generator", {executor}

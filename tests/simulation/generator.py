@@ -199,7 +199,7 @@ class Simulation:
             catalogs=catalogs,
             intake=Intake(config, ALWAYS_OFF),
             queues={"m": ModelQueue(self.model, 100)},
-            tokens=None,
+            tokens=SimpleNamespace(producer=SimpleNamespace(send=self._produce)),
             observer=Mock(),
             record_limit=self.limit,
             offsets=SimpleNamespace(ends=self._ends),
@@ -218,6 +218,9 @@ class Simulation:
         if last is None:
             return formats.Checkpoint("lineage", PARTITIONS, {})
         return msgspec.json.decode(last.value, type=formats.Checkpoint)
+
+    async def _produce(self, topic, value, key, partition, headers):
+        self.append(topic, partition, key, value, headers)
 
     async def _ends(self, sources):
         if self.unreadable & {source.topic for source in sources}:

@@ -31,6 +31,7 @@ from turnwire_schemas.events import (
     TurnCancelled,
     TurnCompleted,
 )
+from turnwire_schemas.queries import DEFAULT_TIMEOUT_S, PageT, Query
 from turnwire_schemas.requests import Append, Approval, Cancel, ClientResult, Erase, Request
 
 P = ParamSpec("P")
@@ -54,6 +55,20 @@ class _LazyConnection(Connection):
     async def send(self, request: Request) -> None:
         await self.open()
         await super().send(request)
+
+    async def partitions(self) -> range:
+        await self.open()
+        return await super().partitions()
+
+    async def query(
+        self,
+        query: Query[PageT],
+        *,
+        partition: int | None = None,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+    ) -> PageT:
+        await self.open()
+        return await super().query(query, partition=partition, timeout_s=timeout_s)
 
     async def follow_tokens(self) -> None:
         await self.open()

@@ -12,6 +12,7 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from turnwire.client.feed import ITEM_TYPES, Feed, read_event
+from turnwire.client.queries import Queries, together
 from turnwire.client.sender import TOO_LARGE, Sender
 from turnwire.client.streaming import TokenOrder, TokensDiscarded
 from turnwire.client.waiting import Submitted, Wait, answers, cancels_a_turn, ending_of
@@ -30,6 +31,7 @@ from turnwire_schemas.events import (
     ToolRequested,
     TurnEvent,
 )
+from turnwire_schemas.queries import DEFAULT_TIMEOUT_S, PageT, Query
 from turnwire_schemas.requests import Message, Request
 
 Items = AsyncGenerator[TurnEvent | Token | TokensDiscarded, None]
@@ -61,6 +63,8 @@ class Connection:
             self._cluster = await enter(kafka.Cluster.connect(self.settings))
             await self._follow(self.settings.names.events(self.settings.client), is_essential=True)
             await enter(self._sender)
+            self._queries = Queries(self._cluster, self._sender)
+            self._stack.push_async_callback(self._queries.close)
         except BaseException as error:
             await self._stack.aclose()
             if isinstance(error, KafkaError):
@@ -110,6 +114,33 @@ class Connection:
         if event.type == "request.rejected":
             raise TurnError(event.error)
         return event
+
+    async def partitions(self) -> range:
+        return range(self._sender.partitions)
+
+    async def query(
+        self,
+        query: Query[PageT],
+        *,
+        partition: int | None = None,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+    ) -> PageT:
+        """Ask the owner of `partition`, or of the query's conversation, for one page.
+
+        Raises:
+            TurnError: It was refused, or with the code `unavailable`, not answered in time.
+            SetupError: The answers topic is not provisioned.
+        """
+        return await self._queries.ask(query, partition, timeout_s)
+
+    async def query_all(
+        self, query: Query[PageT], *, timeout_s: float = DEFAULT_TIMEOUT_S
+    ) -> list[PageT]:
+        """One page from each partition."""
+        numbers = await self.partitions()
+        return await together(
+            [self.query(query, partition=n, timeout_s=timeout_s) for n in numbers]
+        )
 
     async def turn(self, message: Message) -> Items:
         """Publish a message that has its `request_id`, and yield what happens, to the end."""

@@ -80,6 +80,7 @@ def topics(config: Config) -> Iterator[Topic]:
         yield topic(names.requests(name), count, stamped, client, (GENERATOR,))
         yield topic(names.events(name), count, kept, GENERATOR, (client,))
         yield topic(names.tokens(name), count, fleeting, GENERATOR, (client,))
+        yield topic(names.answers(name), 1, fleeting, GENERATOR, (client,))
     for name in config.executors:
         executor, call_count = executor_principal(name), config.call_partitions(name)
         yield topic(names.calls(name), call_count, kept, GENERATOR, (executor,))

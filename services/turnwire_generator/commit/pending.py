@@ -54,6 +54,8 @@ class PendingCommit:
         self._scheduler = scheduler
         self._committed = checkpoint
         self._entry = Entry(checkpoint)
+        self._committing: Entry | None = None
+        """The one under way, if it changes a conversation."""
         self._has_changed = False
         self._is_saved = True
         self._is_closing = False
@@ -88,6 +90,21 @@ class PendingCommit:
     def on_commit(self, callback: Callable[[], None]) -> None:
         self._entry.on_commit.append(callback)
 
+    @property
+    def is_live(self) -> bool:
+        return not (self._failure or self._is_closing)
+
+    def once_committed(self, callback: Callable[[], None]) -> None:
+        """Call back when all that the store now holds is committed, and never if that fails."""
+        if self.store.has_unsent:
+            self.on_commit(callback)
+            self.touch()
+            self._scheduler.hurry(self.state)
+        elif self._committing:
+            self._committing.on_commit.append(callback)
+        else:
+            callback()
+
     def abandon(self, error: BaseException) -> None:
         """Drop all that is not committed, and make `until_abandoned` raise `error`."""
         self._failure = self._failure or error
@@ -113,6 +130,7 @@ class PendingCommit:
 
     def end_commit(self, entry: Entry, checkpoint_offset: int) -> None:
         self._committed, self._is_saved = entry.checkpoint, entry.saves
+        self._committing = None
         try:
             if entry.saves:
                 self._cache.save(self._committed.lineage, checkpoint_offset, scrub=entry.erases)
@@ -126,6 +144,7 @@ class PendingCommit:
         entry.checkpoint = replace(self._committed, offsets=dict(self.offsets))
         entry.saves = save or entry.erases or self._is_closing
         entry.state = self.store.begin_commit(save=entry.saves)
+        self._committing = entry if entry.state else None
         return entry
 
     def _seal(self, entry: Entry) -> Entry:

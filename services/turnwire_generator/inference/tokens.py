@@ -51,7 +51,7 @@ class _Stream(Struct):
 
 class TokenPublisher:
     def __init__(self, producer: AIOKafkaProducer, names: Names) -> None:
-        self._producer = producer
+        self.producer = producer
         self._names = names
         self._waiting: asyncio.Queue[_Stream] = asyncio.Queue(_MAX_WAITING_STREAMS)
 
@@ -71,7 +71,7 @@ class TokenPublisher:
                 *kafka_headers(traceparent, stream.turn.ticket.tracestate),
             ]
             try:
-                await self._producer.send(
+                await self.producer.send(
                     topic, token.encode(), key, stream.partition, headers=headers
                 )
             except KafkaError as error:

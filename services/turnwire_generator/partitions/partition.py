@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
-from functools import partial
+from functools import cached_property, partial
 from typing import NoReturn
 
 import structlog
@@ -30,6 +30,7 @@ from turnwire_generator.partitions.intake import Unreadable
 from turnwire_generator.partitions.results import ResultReader
 from turnwire_generator.partitions.shared import Shared
 from turnwire_generator.partitions.takeover import take_over
+from turnwire_generator.reads.reader import QueryReader
 from turnwire_generator.state import formats, migrations
 from turnwire_generator.state.cache import Cache, cache_file
 from turnwire_generator.telemetry import metrics
@@ -73,6 +74,11 @@ class Partition:
                     yield partition
                 finally:
                     partition.conversations.model_calls.abort_all()
+
+    @cached_property
+    def _queries(self) -> QueryReader:
+        shared = self._shared
+        return QueryReader(shared.config, self.pending, shared.reads, shared.answers)
 
     async def resume(self) -> None:
         for count, address in enumerate(self.pending.store.open_conversations(), 1):
@@ -123,9 +129,11 @@ class Partition:
     def _on_request(self, client: str, record: KafkaRecord) -> None:
         reading = self._shared.intake.read(client, record)
         if isinstance(reading, Unreadable):
-            self._reject(client, reading)
-            self._dead_letter(_origin(record), reading.error.message, record)
+            if not self._queries.take(client, record):
+                self._reject(client, reading)
+                self._dead_letter(_origin(record), reading.error.message, record)
             return
+        self._shared.reads.note_work()
         address, arrival = reading
         owner = kafka.partition_of(address.conversation_id, self._shared.config.partitions)
         if owner == self.number:
@@ -147,6 +155,7 @@ class Partition:
             self.conversations.feed(*formats.decode_arrival(record.value))
 
     def _on_result(self, executor: str, record: KafkaRecord) -> None:
+        self._shared.reads.note_work()
         try:
             self._results.read(executor, record.value or b"")
         except ValidationError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from turnwire.runtime.settings import KafkaSettings
@@ -11,11 +12,13 @@ from turnwire_generator.inference.model_calls import ModelQueue
 from turnwire_generator.inference.tokens import TokenPublisher
 from turnwire_generator.partitions.intake import Intake
 from turnwire_generator.partitions.offsets import LogOffsets
+from turnwire_generator.reads.answers import AnswerPublisher
+from turnwire_generator.reads.queue import ReadQueue
 from turnwire_generator.telemetry.observer import Observer
 from turnwire_schemas.config import Config
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Shared:
     config: Config
     kafka: KafkaSettings
@@ -29,3 +32,12 @@ class Shared:
     record_limit: RecordLimit
     offsets: LogOffsets
     is_rolling_out: Callable[[], bool]
+
+    @cached_property
+    def reads(self) -> ReadQueue:
+        return ReadQueue()
+
+    @cached_property
+    def answers(self) -> AnswerPublisher:
+        """They share the producer of tokens, which waits for no acknowledgement."""
+        return AnswerPublisher(self.tokens.producer, self.config.names, self.record_limit)

@@ -12,7 +12,7 @@ The secrets are in the file: this hides nothing else.
 import os
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -118,6 +118,13 @@ class Cache:
         found = self._find(conversation)
         return self._slots(*found, start, end) if found else {}
 
+    def scan(
+        self, conversation: bytes, start: str, end: str, *, backwards: bool
+    ) -> Iterator[tuple[str, bytes]]:
+        """Like `read`, but each is read only as it is taken."""
+        if found := self._find(conversation):
+            yield from self._scan(*found, start, end, "DESC" if backwards else "")
+
     def oldest(self, kind: Kind, before: float, limit: int) -> list[tuple[bytes, str]]:
         query = f"{_KEYS} WHERE kind = ? AND written_at < ? ORDER BY written_at LIMIT ?"
         return self._db.execute(query, (kind, before, limit)).fetchall()
@@ -156,13 +163,16 @@ class Cache:
         self._db.execute("UPDATE secrets SET secret = ? WHERE number = ?", (secret, number))
 
     def _slots(self, number: int, cipher: AESGCM, start: str, end: str) -> dict[str, bytes]:
+        return dict(self._scan(number, cipher, start, end))
+
+    def _scan(
+        self, number: int, cipher: AESGCM, start: str, end: str, order: str = ""
+    ) -> Iterator[tuple[str, bytes]]:
         query = "SELECT slot, value FROM state WHERE number = ? AND slot >= ? AND slot < ?"
-        rows = self._db.execute(f"{query} ORDER BY slot", (number, start, end))
+        rows = self._db.execute(f"{query} ORDER BY slot {order}", (number, start, end))
         try:
-            return {
-                slot: cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
-                for slot, sealed in rows
-            }
+            for slot, sealed in rows:
+                yield slot, cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
         except InvalidTag:
             raise sqlite3.DatabaseError("a value is damaged") from None
 

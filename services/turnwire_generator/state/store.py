@@ -5,6 +5,7 @@ conversation can always be dropped. Recent writes go to the cache in bulk, as ma
 replaced, and only as a transaction begins: once that is committed, so is all that the cache holds.
 """
 
+import heapq
 import math
 import time
 from collections import OrderedDict
@@ -50,6 +51,10 @@ class Store:
         self._decoded: OrderedDict[Address, Conversation] = OrderedDict()
         self._shared: set[tuple[str, str]] = set()
 
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self._unsent)
+
     def conversation(self, address: Address, *, to_change: bool = True) -> Conversation:
         """Without `to_change`, one in an older format is not written back, and so stays as idle."""
         if (known := self._decoded.get(address)) is not None:
@@ -92,6 +97,30 @@ class Store:
         slots = self._read(address, "message.", "message/") | self._read(address, "run.", "run/")
         for slot, value in slots.items():
             yield *formats.place_of(slot), _decode_message(value)
+
+    def walk(
+        self, address: Address, thread: str, first: int | None, *, backwards: bool = False
+    ) -> Iterator[tuple[int, StoredMessage, int]]:
+        """A thread's messages from `first` on, each with its index and its size in bytes."""
+        start, end = formats.message_slot(thread, 0), formats.message_slot(thread, 0)[:-10] + ":"
+        if first is not None:
+            slot = formats.message_slot(thread, first)
+            start, end = (start, f"{slot}.") if backwards else (slot, end)
+        for slot, value in self.slots(address, start, end, backwards=backwards):
+            yield formats.place_of(slot)[1], _decode_message(value), len(value)
+
+    def has_thread(self, address: Address, thread: str) -> bool:
+        return any(self.slots(address, f"run.{thread}.", f"run.{thread}/"))
+
+    def slots(
+        self, address: Address, start: str, end: str, *, backwards: bool = False
+    ) -> Iterator[tuple[str, bytes]]:
+        """Those from `start` up to `end`, each read as it is taken. A write ends its use."""
+        recent = self._recent.get(address, {})
+        newer = [(slot, v) for slot, v in recent.items() if start <= slot < end and v]
+        cached = self._cache.scan(conversation_key(address), start, end, backwards=backwards)
+        older = (each for each in cached if each[0] not in recent)
+        return heapq.merge(older, sorted(newer, reverse=backwards), reverse=backwards)
 
     def setup(self, client: str, setup_id: str) -> Setup | None:
         return setups.decode(setup_id, partial(self._get, Address(client, "")))
