@@ -93,10 +93,13 @@ async def append_messages(
 async def decide_on_a_call(
     conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
 ) -> Response:
-    """Approve, edit or reject a waiting call. For an operator, `by` is always the token's name."""
+    """Approve, edit or reject a waiting call. An operator's token sets `by` and `groups`."""
     approval, caller = await _read(Approval, request, access, conversation_id), access.caller
-    by = (approval.by or client_principal(caller.name)) if caller.role == "client" else caller.name
-    return await _submit(access, approval.model_copy(update={"by": by}), wait_s)
+    if caller.role == "client":
+        by, groups = approval.by or client_principal(caller.name), approval.groups
+    else:
+        by, groups = caller.name, access.gateway.config.gateway.operators[caller.name].groups
+    return await _submit(access, approval.model_copy(update={"by": by, "groups": groups}), wait_s)
 
 
 @router.post("/results", response_model=ToolFinished, openapi_extra=takes(ClientResult))
