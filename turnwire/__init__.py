@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from turnwire.tools import FromContext as FromContext
     from turnwire.tools import Tool as Tool
     from turnwire.tools import ToolContext as ToolContext
+    from turnwire.tools import hook as hook
     from turnwire.tools import tool as tool
     from turnwire.tools.deferred import Deferred as Deferred
     from turnwire_schemas.events import AgentChanged as AgentChanged

@@ -36,8 +36,8 @@ def module_tools(module: ModuleType) -> list[AnyTool]:
         _, first = found.setdefault((id(each.spec), id(_owner(entry))), (each, entry))
         if _unbound(first) is not _unbound(entry):
             raise SetupError(
-                f"{module.__name__} holds the tool {each.spec.name!r} both with and without a "
-                "decorator, or under two. Keep only the one that calls should go through."
+                f"{module.__name__} holds the {each.kind} {each.spec.name!r} both with and without "
+                "a decorator, or under two. Keep only the one that calls should go through."
             )
     return [_through(*pair) for pair in found.values()]
 
@@ -140,7 +140,8 @@ def _attributes(kind: type) -> dict[str, tuple[type, Any]]:
 
 def identity(served: AnyTool) -> Hashable:
     """Equal for a tool that is reached twice, though each look at a method gives a new object."""
-    return served.spec.name, id(_unbound(served.function)), id(_owner(served.function))
+    function = served.function
+    return served.kind, served.spec.name, id(_unbound(function)), id(_owner(function))
 
 
 def _owner(entry: Any) -> Any:

@@ -92,7 +92,7 @@ class Job:
         """It comes before any claim, so a call that waits for a server is free to go elsewhere."""
         if not self.replica.tools.are_known.is_set():
             await self.wait_for_tools()
-        self._runner = self.replica.tools.runners.get(self.call.tool)
+        self._runner = self.replica.tools.choices(self.call).get(self.call.tool)
         if self._runner and self._runner.spec.effect != self.effect:
             self.effect = max(self.effect, self._runner.spec.effect, key=_BY_STRICTNESS.index)
 
@@ -229,7 +229,8 @@ class Job:
         elif runner or not self.replica.tools.are_known.is_set():
             await self._say("timeout", f"The call ran out of time while it waited{fact}")
         else:
-            await self._say("invalid", unknown("tool", self.call.tool, self.replica.tools.runners))
+            kind, known = "hook" if self.call.is_hook else "tool", self.replica.tools.choices
+            await self._say("invalid", unknown(kind, self.call.tool, known(self.call)))
 
     async def _run_in_time(self, runner: Runner) -> None:
         if not self.replica.tools.are_fixed:
@@ -275,7 +276,7 @@ class Job:
             last = result.content if result.status == "error" else "The call was given up."
             cause = f"{last} Another attempt may have run."
             result = result_of(self.call, *failure(self.effect, cause))
-        await self.replica.publisher.result(result, self.traceparent)
+        await self.replica.publisher.result(result, self.traceparent, may_cut=not self.call.is_hook)
 
     async def _is_only_attempt(self) -> bool:
         """Take the next attempt's claim, so that no replica can use it."""

@@ -42,24 +42,25 @@ def _refuse_lost_tools(
 
 
 def _not_served(tool: AnyTool, main: ModuleType) -> str:
-    name, home = tool.spec.name, tool.__module__
+    home = tool.__module__
+    it = f"The {tool.kind} {tool.spec.name!r} of {home}"
     namespace = vars(sys.modules.get(home, main))
     variable = next((key for key, value in namespace.items() if unwrap(value) is tool), None)
     if tool.is_method:
         return (
-            f"The tool {name!r} of {home} is a method, and no top-level name of {main.__name__} "
+            f"{it} is a method, and no top-level name of {main.__name__} "
             "holds an instance of its class. Make one there, or name one as `module:name`."
         )
     if variable:
         return (
-            f"The tool {name!r} of {home} would not be served. To serve it, add `from {home} "
+            f"{it} would not be served. To serve it, add `from {home} "
             f"import {variable}` to {main.__name__}. To use other parts of {home} alone, import "
             f"them with `from {home} import ...`."
         )
     return (
-        f"The tool {name!r} of {home} would not be served, as no top-level name of {main.__name__} "
+        f"{it} would not be served, as no top-level name of {main.__name__} "
         "holds it. Give it a name or a place in a list, and give each "
-        "decorator above `@tool` `functools.wraps`."
+        f"decorator above `@{tool.kind}` `functools.wraps`."
     )
 
 

@@ -70,13 +70,16 @@ class Publisher:
         claim = Claim(call_id="", call_offset=-1, nonce="", kind=why, process=process)
         await asyncio.gather(*(self.claim(claim, n) for n in range(self._claim_partitions)))
 
-    async def result(self, result: Result, traceparent: str) -> None:
+    async def result(self, result: Result, traceparent: str, *, may_cut: bool = True) -> None:
         topic, partition = self._names.results(self._executor), result.reply_to.partition
         while not await self._fits(topic, partition, result.call_id, result, traceparent):
-            if (size := len(result.content.encode())) > _SMALL_BYTES:
+            if (size := len(result.content.encode())) <= _SMALL_BYTES:
+                await asyncio.sleep(0.5)
+            elif may_cut:
                 result = result.cut_to(size // 2)
             else:
-                await asyncio.sleep(0.5)
+                cause = f"The answer takes {size} bytes, which {topic} refuses."
+                result = result.model_copy(update={"status": "error", "content": cause})
 
     async def deferral(self, deferral: Deferral, traceparent: str) -> None:
         topic, partition = self._names.results(self._executor), deferral.partition

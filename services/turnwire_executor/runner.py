@@ -9,7 +9,7 @@ import contextvars
 import inspect
 import json
 import time
-from collections.abc import AsyncIterable, Callable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -30,7 +30,16 @@ from turnwire.tools.callables import is_async
 from turnwire.tools.results import ResultWriter
 from turnwire_executor import metrics
 from turnwire_executor.deferrals import deferral_of
-from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Deferral, Effect, Result, Status, ToolSpec
+from turnwire_schemas.calls import (
+    OUTCOME_UNKNOWN,
+    Call,
+    Deferral,
+    Effect,
+    HookSource,
+    Result,
+    Status,
+    ToolSpec,
+)
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -86,14 +95,7 @@ class Runner:
         on_progress: Callable[[str], None] | None = None,
     ) -> Result | Deferral:
         started = time.perf_counter()
-        ctx = _RunningContext(
-            call.call_id,
-            call.reply_to.conversation_id,
-            call.reply_to.client,
-            call.context,
-            self._resources,
-            call.handle,
-        )
+        ctx = self._context(call)
         object.__setattr__(ctx, "listener", on_progress)
         with self._span(call, traceparent, tracestate) as span:
             outcome = await self._check_and_run(call, ctx, traceparent, may_retry)
@@ -112,6 +114,17 @@ class Runner:
         series(metrics.RUN_SECONDS, call.tool, status).observe(time.perf_counter() - started)
         return result
 
+    def _context(self, call: Call, source: HookSource | None = None) -> ToolContext:
+        return _RunningContext(
+            call.call_id,
+            call.reply_to.conversation_id,
+            call.reply_to.client,
+            call.context,
+            self._resources,
+            call.handle,
+            source,
+        )
+
     async def _check_and_run(
         self, call: Call, ctx: ToolContext, traceparent: str, may_retry: Callable[[], bool]
     ) -> Outcome:
@@ -123,16 +136,19 @@ class Runner:
             arguments = self._tool.bind(call.arguments, ctx)
         except Exception as error:  # A tool's own pydantic validators can raise anything.
             return "invalid", f"Invalid arguments for {call.tool}: {error}"
-        return await self._try(call, arguments, traceparent, may_retry)
+        return await self._try(partial(self._attempt, call, arguments), traceparent, may_retry)
 
     async def _try(
-        self, call: Call, arguments: dict[str, Any], traceparent: str, may_retry: Callable[[], bool]
+        self,
+        attempt: Callable[[], Awaitable[Outcome]],
+        traceparent: str,
+        may_retry: Callable[[], bool],
     ) -> Outcome:
         effect, backoffs, has_raised = self.spec.effect, list(_BACKOFFS_S), False
         while True:
             try:
                 try:
-                    return await self._attempt(call, arguments)
+                    return await attempt()
                 except OutcomeUnknownError as error:
                     return "outcome_unknown", f"{error} {OUTCOME_UNKNOWN}"
                 except ToolError as error:  # It speaks for its own attempt alone.
@@ -141,13 +157,16 @@ class Runner:
                 if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
                     raise
                 has_raised = True
-                log.exception("A tool raised", tool=self.spec.name, traceparent=traceparent)
-                trace.get_current_span().record_exception(error)
+                self._report(error, traceparent)
             if backoffs and may_retry():
                 await asyncio.sleep(backoffs.pop(0))
                 if may_retry():
                     continue
-            return failure(effect, "The tool failed with an internal error.")
+            return failure(effect, f"The {self._tool.kind} failed with an internal error.")
+
+    def _report(self, error: BaseException, traceparent: str) -> None:
+        log.exception("A tool raised", tool=self.spec.name, traceparent=traceparent)
+        trace.get_current_span().record_exception(error)
 
     async def _attempt(self, call: Call, arguments: dict[str, Any]) -> Outcome:
         has_effects = self.spec.effect != "read_only"
@@ -186,17 +205,19 @@ class Runner:
         if not self._tracing.is_on:
             yield trace.INVALID_SPAN
             return
-        attributes = {
+        parent = _propagator.extract({"traceparent": traceparent, "tracestate": tracestate})
+        name = f"execute_{self._tool.kind} {call.tool}"
+        attributes = {"gen_ai.conversation.id": call.reply_to.conversation_id, **self._about(call)}
+        with self._tracer.start_as_current_span(name, parent, attributes=attributes) as span:
+            yield span
+
+    def _about(self, call: Call) -> dict[str, str]:
+        return {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": call.tool,
             "gen_ai.tool.call.id": call.call_id,
             "gen_ai.tool.type": "function",
-            "gen_ai.conversation.id": call.reply_to.conversation_id,
         }
-        parent = _propagator.extract({"traceparent": traceparent, "tracestate": tracestate})
-        name = f"execute_tool {call.tool}"
-        with self._tracer.start_as_current_span(name, parent, attributes=attributes) as span:
-            yield span
 
 
 def _in_thread(work: Callable[[], Any]) -> Any:

@@ -7,15 +7,17 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from turnwire.runtime.masking import Mask
 from turnwire.runtime.tracing import Tracing
+from turnwire_executor.hooks import HookRunner
 from turnwire_executor.runner import Runner
 from turnwire_executor.toolbox import Toolbox, open_module
-from turnwire_schemas.calls import Catalog, ToolSpec
+from turnwire_schemas.calls import Call, Catalog, HookSpec, ToolSpec
 
 
 class ServedTools:
     def __init__(self, mask: Mask, tracing: Tracing) -> None:
         self.mask = mask
         self.runners: dict[str, Runner] = {}
+        self.hooks: dict[str, Runner] = {}
         self.are_fixed = False
         self.are_known = asyncio.Event()
         """Clear while their server is away, or may have changed them. Calls wait for it."""
@@ -26,7 +28,12 @@ class ServedTools:
 
     @property
     def catalog(self) -> Catalog:
-        return Catalog(tools=[runner.spec for runner in self.runners.values()])
+        hooks = [HookSpec(name=n, timeout_s=each.spec.timeout_s) for n, each in self.hooks.items()]
+        return Catalog(tools=[runner.spec for runner in self.runners.values()], hooks=hooks)
+
+    def choices(self, call: Call) -> dict[str, Runner]:
+        """Those that a call can name. A model cannot reach a hook, nor a hook's call a tool."""
+        return self.hooks if call.is_hook else self.runners
 
     def replace(self, toolbox: Toolbox) -> None:
         """A tool that is the same object as before keeps its runner, and so its slots."""
@@ -48,7 +55,14 @@ class ServedTools:
         return self._arguments_so_far[name] - _arguments(self.runners[name].spec)
 
     def fix(self, toolbox: Toolbox) -> None:
-        self.replace(toolbox)
+        self.hooks = {
+            each.spec.name: HookRunner(each, resources, self.mask, self._tracing)
+            for each, resources in toolbox.items()
+            if each.kind == "hook"
+        }
+        self.replace(
+            {each: resources for each, resources in toolbox.items() if each.kind == "tool"}
+        )
         self.are_fixed = True
         self.are_known.set()
 

@@ -1,8 +1,9 @@
-"""The tools that an executor serves, loaded from Python modules."""
+"""The tools and hooks that an executor serves, loaded from Python modules."""
 
 import importlib
 import inspect
 import sys
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -61,8 +62,8 @@ def load_tools(sources: Sequence[str]) -> dict[AnyTool, Lifespan | None]:
             refuse_omissions(each.module, others, declared, served)
         if not each.tools and (not each.is_whole or not each.lifespan or not served):
             raise SetupError(
-                f"{each.source} has no function marked with `@tool`. Mark one, or name a "
-                f"function, list or object of it, as in `{split_source(each.source)[0]}:NAME`."
+                f"{each.source} has no function marked with `@tool` or `@hook`. Mark one, or name "
+                f"a function, list or object of it, as in `{split_source(each.source)[0]}:NAME`."
             )
     _refuse_repeats(served)
     return dict(tools.values())
@@ -97,10 +98,9 @@ def _load(source: str) -> _Loaded:
 
 
 def _refuse_repeats(tools: list[AnyTool]) -> None:
-    names = [tool.spec.name for tool in tools]
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise SetupError(f"Two tools are named {repeated!r}. Give one `tool(name=...)`.")
+    for (kind, name), count in Counter((tool.kind, tool.spec.name) for tool in tools).items():
+        if count > 1:
+            raise SetupError(f"Two {kind}s are named {name!r}. Give one `{kind}(name=...)`.")
 
 
 def _takes_no_arguments(function: Any) -> bool:

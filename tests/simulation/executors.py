@@ -18,7 +18,7 @@ from aiokafka.errors import MessageSizeTooLargeError, RequestTimedOutError
 from aiokafka.structs import OffsetAndMetadata
 from pydantic import Field, TypeAdapter
 
-from turnwire import Deferred, ToolContext, ToolError, tool
+from turnwire import Deferred, ToolContext, ToolError, hook, tool
 from turnwire.runtime.masking import Mask
 from turnwire.runtime.tracing import Tracing
 from turnwire_executor.claims import Claims
@@ -59,6 +59,11 @@ async def act(
     return Deferred("Sent.", default="x" * size) if then == "defer" else "x" * size
 
 
+async def pad(text: str):
+    await asyncio.sleep(60 if text == "slow" else 0)
+    return "x" * int(text)
+
+
 @cache
 def tools():
     return {
@@ -66,6 +71,7 @@ def tools():
         "search": tool(name="search", read_only=True, max_concurrency=64)(act),
         "put": tool(name="put", idempotent=True)(act),
         "charge": tool(name="charge")(act),
+        "pad": hook(pad),
     }
 
 
@@ -124,7 +130,7 @@ class World:
         for task in failed:
             task.result()
 
-    def call(self, name, *, timeout_s=300, **arguments):
+    def call(self, name, *, timeout_s=300, is_hook=False, **arguments):
         call = Call(
             call_id=f"call_{len(self.calls)}",
             tool=name,
@@ -135,6 +141,7 @@ class World:
             expires_at=datetime.fromtimestamp(time.time() + timeout_s, UTC),
             max_result_bytes=10**6,
             reply_to=ReplyTo(client="c", conversation_id="c", partition=0),
+            is_hook=is_hook,
         )
         partition = self.random.randrange(PARTITIONS)
         self.calls[call.call_id], self.sent_at[call.call_id] = (call, partition), time.monotonic()

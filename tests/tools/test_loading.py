@@ -279,3 +279,10 @@ def test_doctor_loads_every_source(write, tmp_path):
     write("")
     found = check_module(["desk.py", "billing:void"], tmp_path, {}, announced=["own"])
     assert "has not announced void," in found
+
+
+async def test_a_module_may_hold_only_hooks_and_the_doctor_sees_a_new_one(write, tmp_path):
+    (tmp_path / "helpers.py").write_text("from turnwire import hook\n@hook\ndef redact(text): ...")
+    assert (await served(str(tmp_path / "helpers.py")))["redact"].kind == "hook"
+    found = check_module(["helpers.py"], tmp_path, {}, announced=["redact"])
+    assert "has not announced redact (a hook)" in found

@@ -10,6 +10,7 @@ from pydantic_core import CoreSchema
 
 from turnwire.tools.schemas import ToolSchema
 from turnwire_schemas.base import JsonObject
+from turnwire_schemas.calls import HookSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +27,13 @@ class ToolContext:
     """What the module's `lifespan` yielded."""
     handle: str = ""
     """Names this call to `Results`, if the tool returns `Deferred`. It reveals no conversation."""
+    source: HookSource | None = None
+    """For a hook, what its text is: `message`, `history`, `result`, `note` or `reply`."""
 
     def progress(self, note: str) -> None:
         """Tell the client how far the call is, from any thread. It never waits or raises.
 
-        At most one note a second is sent: the latest. Outside an executor, it does nothing.
+        At most one note a second is sent: the latest. In a hook, or outside an executor, none is.
         """
 
 

@@ -1,10 +1,10 @@
-"""`@tool`: turns a function into something that an executor can announce and run."""
+"""`@tool` and `@hook`: turn a function into something that an executor can announce and run."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
 from pydantic import ValidationError
 from pydantic_core import SchemaError
@@ -14,12 +14,13 @@ from turnwire.tools.callables import is_async, look_through
 from turnwire.tools.context import ToolContext
 from turnwire.tools.signatures import Signature
 from turnwire_schemas.base import JsonObject, explain
-from turnwire_schemas.calls import DEFAULT_TIMEOUT_S, Effect, ToolSpec
+from turnwire_schemas.calls import DEFAULT_TIMEOUT_S, HOOK_TIMEOUT_S, Effect, HookSpec, ToolSpec
 from turnwire_schemas.validation import Validator
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+Kind = Literal["tool", "hook"]
 
 _LOOKS = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
 _KIND = ("__code__", "__defaults__", "__kwdefaults__")
@@ -41,6 +42,8 @@ class Tool(Generic[P, R]):
     """It has yet to be bound to an instance."""
     positional: tuple[str, ...] = ()
     """The arguments to pass by position. The last is spread if its name starts with `*`."""
+    kind: Kind = "tool"
+    """A hook is found, bound and limited like a tool. Its first argument takes the text."""
 
     def __post_init__(self) -> None:
         """Look like the function to a decorator above `@tool`."""
@@ -136,41 +139,112 @@ def tool(
         SetupError: The function or an option cannot make a tool.
     """
     effect: Effect = "read_only" if read_only else "idempotent" if idempotent else "side_effect"
+    options = {
+        "effect": effect,
+        "needs_approval": not read_only if approval is None else approval,
+        "timeout_s": timeout_s,
+        **({"description": description} if description else {}),
+    }
 
-    def declare(function: Callable[P, R]) -> Tool[P, R]:
-        tool_name = name or getattr(function, "__name__", type(function).__name__)
-        try:
-            if max_concurrency is not None and max_concurrency < 1:
-                raise ValueError("max_concurrency must be at least 1")
-            target = look_through(function)
-            tool_name = name or target.name
-            if tool_name == "<lambda>":
-                raise ValueError("a lambda has no name. Give it one with `tool(name=...)`")
-            signature = Signature(target.given(1) if target.is_method else target, parameters)
-            spec = ToolSpec(
-                name=tool_name,
-                description=description or signature.description,
-                parameters=signature.schema,
-                effect=effect,
-                needs_approval=not read_only if approval is None else approval,
-                timeout_s=timeout_s,
-                required_context=signature.required_context,
-            )
-            validator = Validator(spec.parameters)
-        except (ValueError, TypeError, NameError, RuntimeError, SchemaError, Warning) as error:
-            problem = explain(error) if isinstance(error, ValidationError) else error
-            raise SetupError(f"Tool {tool_name!r}: {problem}") from None
-        declared = Tool(
-            function,
-            spec,
-            validator,
-            signature.bind,
-            max_concurrency or (1024 if is_async(function) else 64),
-            target.is_method,
-            signature.positional,
+    def mark(function: Callable[P, R]) -> Tool[P, R]:
+        return _declare(function, "tool", name, max_concurrency, parameters, options)
+
+    return mark if function is None else mark(function)
+
+
+@overload
+def hook(function: Callable[P, R], /) -> Tool[P, R]: ...
+@overload
+def hook(
+    *, timeout_s: float = ..., max_concurrency: int | None = ..., name: str | None = ...
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def hook(
+    function: Callable[P, R] | None = None,
+    /,
+    *,
+    timeout_s: float = HOOK_TIMEOUT_S,
+    max_concurrency: int | None = None,
+    name: str | None = None,
+) -> Tool[P, R] | Callable[[Callable[P, R]], Tool[P, R]]:
+    """Declare a hook, which an agent's `hooks` can run on messages, results and replies.
+
+    The function takes a text, and may take a `ToolContext`. It returns the new text, or None to
+    keep it, and raises `ToolError` to refuse it. If it fails, the text does not pass. Like a
+    read-only tool, it can run twice, and a plain function runs on a thread. No model sees it.
+
+    Args:
+        function: A function, method, partial or callable object, if there are no options.
+        timeout_s: The time from dispatch to verdict, with queueing and retries.
+        max_concurrency: Calls at once in each replica: by default 1024, or 64 on threads.
+        name: What the configuration calls it. By default, the function's name.
+
+    Raises:
+        SetupError: The function or an option cannot make a hook.
+    """
+    options = {"effect": "read_only", "needs_approval": False, "timeout_s": timeout_s}
+
+    def mark(function: Callable[P, R]) -> Tool[P, R]:
+        return _declare(function, "hook", name, max_concurrency, None, options)
+
+    return mark if function is None else mark(function)
+
+
+def _declare(
+    function: Callable[P, R],
+    kind: Kind,
+    name: str | None,
+    max_concurrency: int | None,
+    parameters: JsonObject | None,
+    options: JsonObject,
+) -> Tool[P, R]:
+    """`options` are fields of its `ToolSpec`."""
+    known_as = name or getattr(function, "__name__", type(function).__name__)
+    try:
+        if max_concurrency is not None and max_concurrency < 1:
+            raise ValueError("max_concurrency must be at least 1")
+        if type(function) is Tool and function.kind != kind:
+            raise ValueError(f"it is a {function.kind}, and cannot be both")
+        target = look_through(function)
+        known_as = name or target.name
+        if known_as == "<lambda>":
+            raise ValueError(f"a lambda has no name. Give it one with `{kind}(name=...)`")
+        signature = Signature(target.given(1) if target.is_method else target, parameters)
+        found: JsonObject = {
+            "name": known_as,
+            "description": signature.description,
+            "parameters": signature.schema,
+            "required_context": signature.required_context,
+        }
+        spec = ToolSpec(**found | options)
+        if kind == "hook":
+            _check_hook(spec)
+        validator = Validator(spec.parameters)
+    except (ValueError, TypeError, NameError, RuntimeError, SchemaError, Warning) as error:
+        problem = explain(error) if isinstance(error, ValidationError) else error
+        raise SetupError(f"{kind.title()} {known_as!r}: {problem}") from None
+    declared = Tool(
+        function,
+        spec,
+        validator,
+        signature.bind,
+        max_concurrency or (1024 if is_async(function) else 64),
+        target.is_method,
+        signature.positional,
+        kind,
+    )
+    for collector in _collectors:
+        collector.append(declared)
+    return declared
+
+
+def _check_hook(spec: ToolSpec) -> None:
+    HookSpec(name=spec.name, timeout_s=spec.timeout_s)
+    if not (arguments := spec.parameters["properties"]):
+        raise TypeError("it needs an argument for the text")
+    first = next(iter(arguments))
+    if arguments[first].get("type", "string") != "string":
+        raise TypeError(f"its first argument, {first!r}, gets the text, so its type must be `str`")
+    if others := [name for name in spec.parameters.get("required", []) if name != first]:
+        raise TypeError(
+            f"nothing would fill {others[0]!r}. Give it a default, or the type `ToolContext`"
         )
-        for collector in _collectors:
-            collector.append(declared)
-        return declared
-
-    return declare if function is None else declare(function)

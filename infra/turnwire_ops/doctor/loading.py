@@ -20,7 +20,8 @@ def main(sources: list[str]) -> int:
         except SetupError as error:
             print(error, file=report)
             return os.EX_CONFIG
-        print(*(tool.spec.name for tool in tools), file=report)
+        for each in tools:
+            print(each.spec.name + (" (a hook)" if each.kind == "hook" else ""), file=report)
     return os.EX_OK
 
 

@@ -1,4 +1,4 @@
-"""Checks that executors have announced their tools, and that agents name tools that exist."""
+"""Checks that executors have announced their tools, and that agents name what exists."""
 
 import asyncio
 import os
@@ -13,16 +13,16 @@ from turnwire_generator.conversation import Catalogs, UnusableToolsError
 from turnwire_ops.doctor.broker import Login
 from turnwire_ops.doctor.verdict import Verdict, some
 from turnwire_ops.records import read_topic
-from turnwire_schemas.base import explain
+from turnwire_schemas.base import explain, unknown
 from turnwire_schemas.calls import Catalog
-from turnwire_schemas.config import Config
+from turnwire_schemas.config import AgentConfig, Config
 from turnwire_schemas.validation import Validator
 
 _LOAD_TIMEOUT_S = 60
 
 
 def check_tools(logins: list[Login], config: Config, folder: Path) -> Iterator[Verdict]:
-    catalogs = Catalogs(config)
+    catalogs, hooks = Catalogs(config), dict[str, list[str]]()
     for executor, entry in config.executors.items():
         topic, subject = config.names.catalog(executor), f"executor {executor}"
         reader = next((login for login in logins if ("READ", topic) in login.acls), None)
@@ -42,7 +42,9 @@ def check_tools(logins: list[Login], config: Config, folder: Path) -> Iterator[V
             yield Verdict("failed", subject, f"Its catalog is unreadable: {explain(error)}")
             continue
         catalogs.add(executor, catalog)
+        hooks[executor] = [hook.name for hook in catalog.hooks]
         names = [tool.configured_name for tool in catalog.tools]
+        names += [f"{name} (a hook)" for name in hooks[executor]]
         if problem := check_module(entry.module, folder, entry.env, announced=names):
             yield Verdict("failed", subject, problem)
         else:
@@ -51,8 +53,10 @@ def check_tools(logins: list[Login], config: Config, folder: Path) -> Iterator[V
             if refusal := Validator(tool.parameters, is_stored=True).refusal:
                 yield Verdict("failed", subject, f"{tool.name} cannot be called: {refusal}")
 
-    for agent in config.agents:
-        if not catalogs.silent(agent):
+    for agent, settings in config.agents.items():
+        if missing := list(_missing_hooks(agent, settings, hooks)):
+            yield from missing
+        elif not catalogs.silent(agent):
             yield _check_agent(agent, catalogs)
 
 
@@ -81,9 +85,18 @@ def check_module(
     output = loading.stdout.decode()
     if loading.returncode == os.EX_CONFIG:
         return output.strip()
-    if announced is not None and (new := [n for n in output.split() if n not in announced]):
+    if announced is not None and (new := [n for n in output.splitlines() if n not in announced]):
         return f"It has not announced {some(new)}, which {module} declares. Restart it."
     return None
+
+
+def _missing_hooks(name: str, agent: AgentConfig, hooks: dict[str, list[str]]) -> Iterator[Verdict]:
+    for configured in dict.fromkeys(agent.all_hooks):
+        executor, _, hook = configured.partition(".")
+        if executor in hooks and hook not in hooks[executor]:
+            known = [f"{executor}.{each}" for each in hooks[executor]]
+            detail = f"agents.{name}.hooks: {unknown('hook', configured, known)}"
+            yield Verdict("failed", f"agent {name}", detail)
 
 
 def _check_agent(agent: str, catalogs: Catalogs) -> Verdict:

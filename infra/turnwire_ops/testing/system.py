@@ -125,5 +125,8 @@ class System:
 def _on(model: ScriptedModel, config: Config) -> Config:
     """Each agent asks for a model of its own name, which is how the script tells them apart."""
     models = {n: ModelConfig(url=[model.url], name=n, dialect="native") for n in config.agents}
-    agents = {n: agent.model_copy(update={"model": n}) for n, agent in config.agents.items()}
+    agents = {
+        name: agent.model_copy(update={"model": [name], "summarize": bool(agent.summarize)})
+        for name, agent in config.agents.items()
+    }
     return config.model_copy(update={"models": models, "agents": agents})
