@@ -5,8 +5,19 @@ import pytest
 from msgspec.structs import replace
 
 from tests.conversation.histories import step
-from tests.models.servers import PROMPT, TRACEPARENT, Rig, ask, chunk, replays, says, streams
+from tests.models.servers import (
+    PROMPT,
+    TRACEPARENT,
+    Rig,
+    ask,
+    chunk,
+    replays,
+    responds,
+    says,
+    streams,
+)
 from turnwire.errors import SetupError
+from turnwire_generator.models import ModelError
 from turnwire_generator.prompt import AssistantMessage, ToolCall, ToolMessage, UserMessage
 
 LFM = "LiquidAI/LFM2.5-1.2B-Instruct"
@@ -56,6 +67,34 @@ async def test_the_lower_of_the_budget_and_the_configured_limit_is_sent(rig: Rig
     for budget in (None, 50, 500):
         await ask(model, replace(PROMPT, max_output_tokens=budget))
     assert [body["max_tokens"] for body in server.bodies] == [100, 50, 100]
+
+
+@pytest.mark.parametrize("api", ["openai", "ollama"])
+async def test_a_requests_sampling_goes_over_the_models_for_that_request_alone(
+    rig: Rig, api: str
+) -> None:
+    server = await rig.server(says("Hi") if api == "openai" else replays("ollama/native_resume"))
+    own = {"temperature": 0.1, "top_k": 5, "stop": "<|im_end|>"}
+    model = rig.model(server, api=api, sampling=own)
+    asked = {"temperature": 0, "top_p": 0.5, "stop": ["END"]}
+    for sampling in (asked, None):
+        await ask(model, replace(PROMPT, sampling=sampling))
+    first, second = (body.get("options", body).items() for body in server.bodies)
+    assert first >= (asked | {"top_k": 5, "stop": ["<|im_end|>", "END"]}).items()
+    assert second >= own.items()
+
+
+async def test_an_empty_list_of_stops_is_not_sent(rig: Rig) -> None:
+    server = await rig.server(replays("ollama/native_resume"))
+    await ask(rig.model(server, api="ollama"), replace(PROMPT, sampling={"stop": []}))
+    assert server.bodies[0]["options"] == {}
+
+
+async def test_a_setting_of_the_callers_that_the_server_refuses_is_not_dropped(rig: Rig) -> None:
+    server = await rig.server(responds(400, "Unsupported parameter: 'temperature'"))
+    with pytest.raises(ModelError, match="temperature"):
+        await ask(rig.model(server), replace(PROMPT, sampling={"temperature": 1.5}))
+    assert [body["temperature"] for body in server.bodies] == [1.5]
 
 
 async def test_a_response_schema_goes_to_the_server(rig: Rig) -> None:

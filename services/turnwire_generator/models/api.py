@@ -67,6 +67,19 @@ class Api(Protocol):
         ...
 
 
+def with_sampling(own: JsonObject, asked: JsonObject | None) -> JsonObject:
+    """Put a request's settings over the model's. Its stops add to those that end a turn."""
+    if not asked:
+        return own
+    merged, kept = own | asked, own.get("stop") or []
+    if "stop" in asked:
+        stops = [*([kept] if isinstance(kept, str) else kept), *asked["stop"]]
+        merged["stop"] = [*dict.fromkeys(stops)]
+        if not stops:  # On Ollama, an empty list would replace the Modelfile's.
+            del merged["stop"]
+    return merged
+
+
 def decode(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
     try:
         try:

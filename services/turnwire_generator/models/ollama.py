@@ -7,7 +7,7 @@ from msgspec import Struct
 from yarl import URL
 
 from turnwire_generator.dialects import Chat
-from turnwire_generator.models.api import CallPart, Delta, arguments_text, decode
+from turnwire_generator.models.api import CallPart, Delta, arguments_text, decode, with_sampling
 from turnwire_generator.models.errors import reported
 from turnwire_generator.models.needs import Needs
 from turnwire_generator.prompt import Prompt, TokenCounts
@@ -60,10 +60,11 @@ class OllamaApi:
     def request(
         self, prompt: Prompt, chat: Chat, needs: Needs, *, limit: int | None, stream: bool
     ) -> JsonObject:
+        options = with_sampling(self._options, prompt.sampling)
         body = {
             **self._fields,
             "messages": [_message(message) for message in chat.messages],
-            "options": self._options if limit is None else {**self._options, "num_predict": limit},
+            "options": options if limit is None else {**options, "num_predict": limit},
             "stream": stream,
         }
         if chat.tools:

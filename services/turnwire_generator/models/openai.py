@@ -9,7 +9,14 @@ from msgspec import Struct
 from yarl import URL
 
 from turnwire_generator.dialects import Chat
-from turnwire_generator.models.api import CallPart, Delta, arguments_text, decode, wrong_shape
+from turnwire_generator.models.api import (
+    CallPart,
+    Delta,
+    arguments_text,
+    decode,
+    with_sampling,
+    wrong_shape,
+)
 from turnwire_generator.models.errors import ModelError, reported
 from turnwire_generator.models.needs import Needs
 from turnwire_generator.prompt import Prompt, TokenCounts
@@ -106,7 +113,8 @@ class OpenAiApi:
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         for name in needs.left_out:
             body.pop(name, None)
-        return body
+        # Last, so that a server which refuses a caller's setting says so, and none is ignored.
+        return with_sampling(body, prompt.sampling)
 
     def read_body(self, body: bytes) -> Delta:
         completion = decode(_COMPLETION, body)
