@@ -285,6 +285,10 @@ class RequestRepeated(ConversationEvent):
     """The first request's terminal event. Null while it is open, once erased, or for an append."""
     ended: bool
     """Whether the first request has ended."""
+    step: int | None = _if_set()
+    """If its turn is running, the first step that has not finished."""
+    tokens_since: datetime | None = _if_set()
+    """If that step may have tokens already, none is older than this."""
 
 
 class RequestRejected(Versioned):

@@ -2,7 +2,7 @@
 
 Events come live while the reader keeps up, and from the index whenever it has fallen behind, so
 it misses none and holds a bounded amount of memory. Tokens that it is too slow for are dropped,
-and made up for in one piece when their step ends.
+and made up for in one piece when their step ends. Those written before it came are read back.
 
 An id whose history and events are all gone starts again from `seq` 1, and so does its reader.
 """
@@ -20,11 +20,21 @@ from turnwire_gateway import sse
 from turnwire_gateway.clients import GatewayClient
 from turnwire_gateway.index import Index, queries
 from turnwire_gateway.index.views import Conversation
-from turnwire_schemas.events import EVENT_TYPES, Event, StepEvent, Terminal, Token
+from turnwire_schemas.base import JsonObject
+from turnwire_schemas.events import (
+    EVENT_TYPES,
+    ConversationEvent,
+    Event,
+    StepEvent,
+    Terminal,
+    Token,
+)
 
 _PAGE_EVENTS = 200
 _PAGE_BYTES = 64 * 1024
 _REMEMBERED_TURNS = 16
+_RECALLED_EVENTS = 200
+"""How far before a resumed stream's start it is worked out which step is being written."""
 
 
 async def follow(
@@ -34,13 +44,15 @@ async def follow(
     owner, position = client.settings.client, _Position(after, tokens=tokens)
     async with client.backlog(conversation_id, tokens=tokens) as backlog:
         yield sse.OPENED
-        is_behind = True
+        is_behind, is_new = True, True
         while True:
             if is_behind or (backlog.has_dropped and backlog.empty()):
                 is_behind = backlog.has_dropped = False
                 await index.catch_up([owner])
                 if latest := await index.database.run(queries.conversation, owner, conversation_id):
                     position.compare_with(latest)
+                    if is_new and tokens and latest.state in ("running", "waiting"):
+                        position.recall()
                 while page := await index.database.run(
                     queries.events,
                     owner,
@@ -50,6 +62,10 @@ async def follow(
                     max_bytes=_PAGE_BYTES,
                 ):
                     yield b"".join(position.on_stored(stored.json) for stored in page)
+                if is_new and (writing := position.writing):
+                    turn = conversation_id, writing.request_id
+                    yield position.catch_up(await client.earlier_tokens.read(*turn, writing.time))
+                is_new, position.known_seq = False, 0
                 continue
             item = await backlog.get()
             if isinstance(item, Exception):
@@ -69,6 +85,10 @@ class _Position:
 
     def __init__(self, seq: int, *, tokens: bool) -> None:
         self.seq = seq
+        self.writing: ConversationEvent | None = None
+        """The event after which the open turn's unfinished text began, if tokens are wanted."""
+        self.known_seq = 0
+        """The reader has had the events up to this one, though they are read again."""
         self._time = 0.0
         """Of the latest event that is known to exist. It tells a new `seq` 1 from the old one."""
         self._wants_tokens = tokens
@@ -80,6 +100,13 @@ class _Position:
         if latest.seq < self.seq:
             self.seq = 0
 
+    def recall(self) -> None:
+        self.known_seq, self.seq = self.seq, max(0, self.seq - _RECALLED_EVENTS)
+
+    def catch_up(self, tokens: list[Token]) -> bytes:
+        items = self._order(tokens[0].request_id).catch_up(tokens) if tokens else []
+        return b"".join(map(sse.frame_of, items))
+
     def is_next(self, event: Event) -> bool:
         starts_again = event.seq == 1 and event.time.timestamp() > self._time
         return event.seq == self.seq + 1 or starts_again
@@ -87,6 +114,10 @@ class _Position:
     def on_stored(self, body: bytes) -> bytes:
         """An event that this release cannot decode is passed on for the reader to try."""
         fields = json.loads(body)
+        frames = self._frames_of(fields)
+        return frames if self.seq > self.known_seq else b""
+
+    def _frames_of(self, fields: JsonObject) -> bytes:
         if kind := EVENT_TYPES.get(fields["type"]):
             with suppress(ValidationError):
                 return self.on_event(kind.model_validate(fields))
@@ -103,12 +134,19 @@ class _Position:
         return b"".join(map(sse.frame_of, self._order(token.request_id).on_token(token)))
 
     def _with_tokens(self, event: Event) -> Iterator[Event | Token | TokensDiscarded]:
+        if self._wants_tokens and (
+            event.type == "turn.started"
+            or (event.type == "step.finished" and not event.parent_call_id)
+        ):
+            self.writing = event
         # A background call's events come after the end of its turn.
         is_in_a_turn = event.type == "step.finished" or event.request_id not in self._ended
         if self._wants_tokens and is_in_a_turn and isinstance(event, StepEvent):
             yield from self._order(event.request_id).around(event)
             return
         if isinstance(event, Terminal):
+            if self.writing and self.writing.request_id == event.request_id:
+                self.writing = None
             self._orders.pop(event.request_id, None)
             self._ended.append(event.request_id)
         yield event

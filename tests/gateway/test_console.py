@@ -42,6 +42,16 @@ async def waiting_card(page, site, web, name, holder="operator.ada", **arguments
     return page.locator(".waiting-call", has_text=name)
 
 
+async def test_a_page_that_is_opened_in_mid_reply_shows_the_text_so_far(page, site):
+    site.model.says(reply := Halting("We open", " at ten."))
+    await chat(page, site, "When?")
+    await expect(page.locator(".draft")).to_have_text("We open")
+    await page.reload()
+    await expect(page.locator(".draft")).to_have_text("We open")
+    reply.go_on.set()
+    await expect(page.locator(".bubble")).to_have_text(["When?", "We open at ten."])
+
+
 async def test_a_chat_goes_through_an_approval_and_leaves_a_waterfall(page, site):
     site.model.says(call("renew_loan", loan_id="L-1001"), "Renewed.")
     await chat(page, site, "Renew my loan.")

@@ -80,6 +80,41 @@ async def test_tokens_come_as_they_are_written_and_add_up_to_the_reply(site, web
     assert seqs(items) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("seen", [0, 2, 4], ids=["new", "resumed", "up to date"])
+async def test_a_reader_that_joins_in_mid_reply_gets_the_text_so_far_and_then_the_rest(
+    site, web, name, seen
+):
+    site.model.says(call("lookup_hours", branch="west"), reply := Halting("We open", " at ten."))
+    async with web.stream(at(name, "events"), wait="true", tokens="true") as first:
+        await first.frame()
+        await web.post(at(name, "messages"), {"content": "When?", "stream": True}, wait_s=0)
+        items = await first.until("tool.finished")
+        if not any("text" in item for item in items):
+            await first.until("token")
+    async with web.stream(at(name, "events"), tokens="true", after=seen) as late:
+        items = await late.until("token")
+        reply.go_on.set()
+        items += await late.until("turn.completed")
+    assert [item["text"] for item in items if "text" in item] == ["We open", " at ten."]
+    assert seqs(items) == list(range(seen + 1, 7))
+
+
+async def test_a_repeat_on_another_replica_gets_the_text_so_far_and_then_the_rest(site, web, name):
+    site.model.says(call("lookup_hours", branch="west"), reply := Halting("We open", " at ten."))
+    message = {"content": "When?", "stream": True, "request_id": "r"}
+    async with web.stream(at(name, "messages"), message) as first:
+        await first.until("token")
+    async with (
+        site.another_gateway() as replica,
+        site.caller("client.web", replica) as other,
+        other.stream(at(name, "messages"), message) as late,
+    ):
+        items = await late.until("token")
+        reply.go_on.set()
+        items += await late.until("turn.completed")
+    assert [item["text"] for item in items if "text" in item] == ["We open", " at ten."]
+
+
 async def test_readers_that_stall_hold_little_memory_and_then_miss_nothing(site, web, name):
     """Each reader is owed 40 MiB, so buffering for the eight of them would take 320."""
     gateway, count, text = psutil.Process(site.gateway.process.pid), 400, "x" * (MIB // 10)

@@ -34,6 +34,15 @@ def test_a_new_attempt_discards_the_old_one_at_once():
     assert shown([old[0], new[0], old[1]]) == {1: "Good", 2: ""}
 
 
+def test_a_late_reader_gets_the_last_attempt_once_whatever_else_has_arrived_or_will():
+    old, new = tokens(2, "old", "Bad", " start"), tokens(2, "new", "We", " open", " at")
+    order = TokenOrder()
+    items = order.on_token(new[1])
+    items += order.catch_up([*tokens(1, "first", "Let me look."), *old, *new[:2]], step=2)
+    items += [item for token in (*old, *new) for item in order.on_token(token)]
+    assert items == new
+
+
 @given(st.data())
 def test_tokens_add_up_to_each_steps_content_however_they_are_lost_or_delayed(data):
     sent = tokens(1, "a", "Le", "t's") + tokens(1, "b", "Let", " me") + tokens(2, "c", "Ni", "ne")

@@ -11,6 +11,7 @@ from aiokafka.errors import KafkaError
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from turnwire.client.earlier_tokens import EarlierTokens
 from turnwire.client.feed import ITEM_TYPES, Feed, read_event
 from turnwire.client.queries import Queries, together
 from turnwire.client.sender import TOO_LARGE, Sender
@@ -25,6 +26,7 @@ from turnwire_schemas.events import (
     Error,
     ErrorCode,
     Event,
+    RequestRepeated,
     Terminal,
     Token,
     ToolBackgrounded,
@@ -61,6 +63,7 @@ class Connection:
         try:
             enter = self._stack.enter_async_context
             self._cluster = await enter(kafka.Cluster.connect(self.settings))
+            self.earlier_tokens = EarlierTokens(self._cluster)
             await self._follow(self.settings.names.events(self.settings.client), is_essential=True)
             await enter(self._sender)
             self._queries = Queries(self._cluster, self._sender)
@@ -147,7 +150,7 @@ class Connection:
         order, wait, asked = TokenOrder(), Wait(message), set[str]()
         if message.stream:
             await wait.within_deadline(self.follow_tokens())
-        types = ITEM_TYPES if message.stream else EVENT_TYPES
+        types, has_seen_start = ITEM_TYPES if message.stream else EVENT_TYPES, False
         with self.feed.watch(message.conversation_id, types) as items:
             await wait.within_deadline(self.send(message))
             while True:
@@ -160,6 +163,11 @@ class Connection:
                     continue
                 for each in order.around(item) if message.stream else [item]:
                     yield each
+                has_seen_start |= item.type == "turn.started"
+                if item.type == "request.repeated" and message.stream and not has_seen_start:
+                    has_seen_start = True
+                    for each in await wait.within_deadline(self._text_so_far(item, order)):
+                        yield each
                 if ending := ending_of(message, item):
                     if ending is not item:  # It is the outcome of an earlier, repeated request.
                         yield ending
@@ -211,6 +219,13 @@ class Connection:
                 except KafkaError as error:
                     raise _unavailable(f"read {topic}", error) from error
                 self._follows_tokens = True
+
+    async def _text_so_far(
+        self, repeat: RequestRepeated, order: TokenOrder
+    ) -> list[Token | TokensDiscarded]:
+        turn, since = (repeat.conversation_id, repeat.request_id), repeat.tokens_since
+        earlier = await self.earlier_tokens.read(*turn, since) if since else []
+        return order.catch_up(earlier, repeat.step or 1)
 
     async def _follow(self, topic: str, *, is_essential: bool) -> None:
         opening = kafka.Reader.open(

@@ -105,6 +105,11 @@ def read_event(record: KafkaRecord) -> Event | None:
     return None if isinstance(item, Gap | Token) else item
 
 
+def read_token(record: KafkaRecord) -> Token | None:
+    item = _decode(record, "token")
+    return item if isinstance(item, Token) else None
+
+
 class _Ids(BaseModel, defer_build=True):
     request_id: str | None = None
     decision_id: str | None = None

@@ -35,6 +35,20 @@ class TokenOrder:
     """By `parent_call_id`."""
     _unannounced: dict[str | None, list[Token]] = field(default_factory=dict)
     _ended: set[str] = field(default_factory=set)
+    _outdated: set[str] = field(default_factory=set)
+    """Attempts that had been replaced when `catch_up` looked."""
+
+    def catch_up(self, earlier: Sequence[Token], step: int = 1) -> list[Token | TokensDiscarded]:
+        """What to deliver of the tokens that were written before the reader came.
+
+        Any of them may have arrived already, or may yet. A reader that has missed events too
+        gives the `step` that the turn is at.
+        """
+        latest = {(token.parent_call_id, token.step): token.attempt for token in earlier}
+        self._outdated |= {token.attempt for token in earlier} - {*latest.values()}
+        steps = self._agents[None]
+        steps.skip_to(step)
+        return [*(item for token in earlier for item in self.on_token(token)), *steps.after()]
 
     def around(self, item: E | Token) -> Sequence[E | Token | TokensDiscarded]:
         """What to deliver now that `item` has arrived."""
@@ -53,6 +67,8 @@ class TokenOrder:
         return [item]
 
     def on_token(self, token: Token) -> list[Token | TokensDiscarded]:
+        if token.attempt in self._outdated:
+            return []
         if steps := self._agents.get(token.parent_call_id):
             return steps.on_token(token)
         if token.parent_call_id not in self._ended:
@@ -91,6 +107,10 @@ class _Steps:
             return items
         self._pieces.append(token.text)
         return [*items, token]
+
+    def skip_to(self, step: int) -> None:
+        if step - 1 > self._finished_step:
+            self._finished_step, self._attempt, self._pieces = step - 1, "", []
 
     def before(self, step: StepFinished) -> list[Token | TokensDiscarded]:
         """What completes the step's text, to be delivered ahead of the event."""

@@ -165,12 +165,22 @@ def _answer_repeat(t: Transition, ticket: Ticket) -> bool:
     conversation, request_id = t.conversation, ticket.request_id
     begun = conversation.turn, conversation.incoming, *_waiting(t)
     if any(each and each.ticket.request_id == request_id for each in begun):
-        t.publish(RequestRepeated(**t.stamp(ticket), outcome=None, ended=False), ticket)
+        t.publish(_still_open(t, ticket), ticket)
     elif seen := t.world.archive.seen(t.address, request_id):
         t.publish(RequestRepeated(**t.stamp(ticket), outcome=seen.outcome, ended=True), ticket)
     else:
         return False
     return True
+
+
+def _still_open(t: Transition, ticket: Ticket) -> RequestRepeated:
+    """It says where the turn is, for a reader that joins in mid-reply."""
+    turn, step, since = t.conversation.turn, None, None
+    if turn and turn.ticket.request_id == ticket.request_id:
+        step = turn.step + (turn.waiting_for == "calls")
+        since = moment(turn.ticket.due_at) if turn.stream and turn.waiting_for == "model" else None
+    stamp = t.stamp(ticket)
+    return RequestRepeated(**stamp, outcome=None, ended=False, step=step, tokens_since=since)
 
 
 def _accept(t: Transition, arrival: RequestArrived, request: Message | Append) -> None:
