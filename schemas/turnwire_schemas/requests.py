@@ -19,7 +19,7 @@ from turnwire_schemas.messages import FilledText, PastMessages
 from turnwire_schemas.messages import PastCall as PastCall
 from turnwire_schemas.messages import PastFunction as PastFunction
 from turnwire_schemas.messages import PastMessage as PastMessage
-from turnwire_schemas.validation import JsonSchema
+from turnwire_schemas.validation import CompiledTogether, JsonSchema
 
 _WILDCARDS = frozenset("*?[")
 
@@ -59,6 +59,9 @@ def _few_and_distinct(tools: Any) -> Any:
     return tools
 
 
+_ClientTools = Annotated[list[ClientTool], CompiledTogether, BeforeValidator(_few_and_distinct)]
+
+
 def _not_a_number(time: Any) -> Any:
     """It could be meant as seconds from now, or from 1970."""
     if str(time).strip().lstrip("+-").replace(".", "", 1).isdigit():
@@ -94,7 +97,7 @@ class Message(_Request):
     tools: Annotated[list[Id], AfterValidator(_few_patterns)] | None = None
     """Narrows the agent's tools: `tool`, `executor.tool` or a pattern such as `executor.*`.
     Delegates and `transfer_to_<agent>` count as tools."""
-    client_tools: Annotated[list[ClientTool], BeforeValidator(_few_and_distinct)] | None = None
+    client_tools: _ClientTools | None = None
     """Tools for this turn that the client runs. It answers each `tool.requested` with `result`."""
     tool_choice: Literal["auto", "required"] = "auto"
     """With `required`, the model must call one of `client_tools` before it replies."""

@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
 import jsonschema_rs
-from pydantic import AfterValidator, ValidationInfo
+from pydantic import AfterValidator, ValidationInfo, WrapValidator
 from pydantic_core import to_json
 
 from turnwire_schemas.base import JsonObject
@@ -15,13 +16,20 @@ from turnwire_schemas.checking.budget import Budget, TooCostlyError
 from turnwire_schemas.checking.check import Check, Fault, describe_all
 from turnwire_schemas.checking.conversion import Conversion
 from turnwire_schemas.checking.graph import Graph
+from turnwire_schemas.checking.pool import Pool
 from turnwire_schemas.checking.values import count_values
 from turnwire_schemas.limits import MAX_SCHEMA_BYTES, MAX_SCHEMA_VALUES, json_problem
 
 STORED = {"is_stored": True}
 """The pydantic context for reading a catalog: a refused schema then fails only its own tool."""
 
+CHECKS = Pool(300_000)
+"""For the calls of one step. Once it is empty, each has only what an ordinary call needs."""
+_COMPILES = Pool(300_000)
+
 _COMPILE_STEPS = 100_000
+_ORDINARY_CHECK_STEPS = 2000
+_NATIVE_SPEEDUP = 20
 _LEAST_CHECK_STEPS, _CHECK_STEPS_PER_BYTE, _MOST_CHECK_STEPS = 100_000, 4, 300_000
 _MAX_CACHED_BYTES = 4096
 _MAX_LONG_DIGITS = 4000
@@ -47,8 +55,12 @@ class Validator:
         try:
             encoded = _encode(schema)
             is_light = len(encoded) <= _MAX_CACHED_BYTES and b'"pattern' not in encoded
+            if _COMPILES.is_empty:
+                raise TooCostlyError("it and the schemas before it take too long to compile")
             self._compiled = _cached(encoded) if is_light else _Compiled(encoded)
+            _COMPILES.spend(self._compiled.steps)
         except ValueError as error:
+            _COMPILES.spend(_COMPILE_STEPS)
             what = "too costly a" if isinstance(error, TooCostlyError) else "not a valid"
             self.refusal = f"{what} JSON Schema: {error}"
             if not is_stored:
@@ -77,6 +89,7 @@ class _Compiled:
         self._schema = _decode(encoded)
         budget = Budget(_COMPILE_STEPS, "its keywords, $refs and patterns take too long to compile")
         self._graph = Graph(self._schema, budget)
+        self.steps = _COMPILE_STEPS - budget.left
 
     @cached_property
     def _native_steps(self) -> float:
@@ -98,11 +111,16 @@ class _Compiled:
         except ValueError:
             return value, json_problem(value) or "it is not JSON"
         steps = min(_LEAST_CHECK_STEPS + _CHECK_STEPS_PER_BYTE * len(encoded), _MOST_CHECK_STEPS)
-        is_cheap = self._native_steps * (count_values(encoded) + len(encoded) / 100) <= steps
-        native = self._native if is_cheap and not _EXTREME_NUMBER.search(encoded) else None
-        if native and native.is_valid(value):
-            return value, None
-        check = Check(Budget(steps, "that takes too many steps"))
+        refusal = "that takes too many steps"
+        if CHECKS.is_empty:
+            steps, refusal = _ORDINARY_CHECK_STEPS, "it and the calls before it take too many steps"
+        native_steps = self._native_steps * (count_values(encoded) + len(encoded) / 100)
+        is_cheap = native_steps <= steps and not _EXTREME_NUMBER.search(encoded)
+        if native := self._native if is_cheap else None:
+            CHECKS.spend(native_steps / _NATIVE_SPEEDUP)
+            if native.is_valid(value):
+                return value, None
+        check = Check(Budget(steps, refusal))
         try:
             faults = check.faults(self._graph.root, value)
             if faults and may_convert and (converted := self._convert(check, value)):
@@ -114,6 +132,8 @@ class _Compiled:
                 return value, "something in it is wrong, and it is too large to say what"
             cause = error if isinstance(error, TooCostlyError) else "it is nested too deeply"
             return value, f"it cannot be checked, because {cause}. Make it shorter or simpler"
+        finally:
+            CHECKS.spend(steps - check.budget.left)
 
     def _convert(self, check: Check, value: Any) -> tuple[Any, list[Fault]] | None:
         """The converted value with its faults, if what is left of the budget pays for both."""
@@ -157,4 +177,11 @@ def _usable(schema: JsonObject, info: ValidationInfo) -> JsonObject:
     return schema
 
 
+def _together(value: Any, validate: Callable[[Any], Any]) -> Any:
+    with _COMPILES.shared():
+        return validate(value)
+
+
 JsonSchema = Annotated[JsonObject, AfterValidator(_usable)]
+CompiledTogether = WrapValidator(_together)
+"""For a list whose schemas share one limit."""

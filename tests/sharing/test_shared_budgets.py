@@ -1,0 +1,33 @@
+import pytest
+from pydantic import ValidationError
+
+from turnwire_schemas.requests import Message
+from turnwire_schemas.validation import CHECKS, Validator
+
+ROW = {"properties": {"code": {"pattern": "^[A-Z]+$"}, "count": {"type": "integer"}}}
+
+
+def with_tools(schemas):
+    tools = [{"name": f"t{number}", "parameters": each} for number, each in enumerate(schemas)]
+    return Message(conversation_id="c", content="hi", client_tools=tools)
+
+
+def test_the_calls_of_a_step_share_a_budget_but_an_ordinary_one_is_always_checked():
+    rows, row = Validator({"items": ROW}), {"code": "A", "count": 1}
+    with CHECKS.shared():
+        problems = [rows.problem([row] * 1500) for _ in range(128)]
+        assert (rows.problem([row] * 5), problems[0]) == (None, None)
+        assert "does not match" in rows.problem([{"code": "a"}])
+    assert "it and the calls before it take too many steps" in problems[-1]
+    assert rows.problem([row] * 1500) is None
+
+
+def test_a_requests_client_tools_share_one_limit_on_compiling():
+    with pytest.raises(ValidationError, match="it and the schemas before it take too long"):
+        with_tools({"pattern": rf"\p{{L}}{{150}}{number}+"} for number in range(128))
+
+
+def test_the_most_client_tools_fit_that_limit_if_they_are_ordinary():
+    fields = {f"field{n}": {"type": "string", "maxLength": 50} for n in range(20)}
+    schema = {"type": "object", "properties": fields | ROW["properties"]}
+    assert len(with_tools([schema] * 128).client_tools) == 128
