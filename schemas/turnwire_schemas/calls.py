@@ -2,6 +2,7 @@
 
 import hashlib
 import operator
+import zlib
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -108,6 +109,11 @@ class ReplyTo(Record):
     """The partition of `<ns>.results.<executor>` to write to."""
 
 
+def group_of(user: str | None) -> int:
+    """Many users share each number, so it does not tell an executor who the user is."""
+    return 1 + zlib.crc32(user.encode()) % 255 if user else 0
+
+
 class Call(Versioned):
     """A validated call, on `<ns>.calls.<executor>`, keyed by `call_id`."""
 
@@ -126,6 +132,8 @@ class Call(Versioned):
     reply_to: ReplyTo
     is_hook: bool = Field(default=False, exclude_if=operator.not_)
     """`tool` names a hook, and `arguments` are `HookArguments`."""
+    user_group: int = Field(default=0, exclude_if=operator.not_)
+    """Calls that wait for a tool take turns by this. It is the same for all of one user's."""
 
     @property
     def handle(self) -> str:

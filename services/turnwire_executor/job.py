@@ -289,12 +289,13 @@ class Job:
         if self._runner is None:
             return
         slots = self._runner.slots
-        if not slots.locked():
-            self._holds_slot = await slots.acquire()
+        if slots.take_free():
+            self._holds_slot = True
             return
         with suppress(TimeoutError):
             async with asyncio.timeout(self.seconds_left):
-                self._holds_slot = await slots.acquire()
+                await slots.take(self.call.reply_to.client, self.call.user_group)
+                self._holds_slot = True
 
     def _free_slot(self) -> None:
         if self._runner and self._holds_slot:

@@ -30,6 +30,7 @@ from turnwire.tools.callables import is_async
 from turnwire.tools.results import ResultWriter
 from turnwire_executor import metrics
 from turnwire_executor.deferrals import deferral_of
+from turnwire_executor.slots import Slots
 from turnwire_schemas.calls import (
     OUTCOME_UNKNOWN,
     Call,
@@ -77,7 +78,7 @@ class Runner:
     def __init__(self, tool: Tool[..., Any], resources: Any, mask: Mask, tracing: Tracing) -> None:
         self.spec = _masked(tool.spec, mask)
         self.is_async = is_async(tool.function)
-        self.slots = asyncio.Semaphore(tool.max_concurrency)
+        self.slots = Slots(tool.max_concurrency)
         self._tool = tool
         self._resources = resources
         self._mask = mask

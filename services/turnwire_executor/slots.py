@@ -9,7 +9,7 @@ _Line = deque[asyncio.Future[None]]
 class Slots:
     def __init__(self, count: int) -> None:
         self._free = count
-        self._clients: OrderedDict[str, OrderedDict[str, _Line]] = OrderedDict()
+        self._clients: OrderedDict[str, OrderedDict[int, _Line]] = OrderedDict()
         """Those that wait, the one whose turn is next first. So are each one's users."""
 
     def take_free(self) -> bool:
@@ -18,14 +18,11 @@ class Slots:
             self._free -= 1
         return has_one
 
-    async def take(self, client: str, user: str) -> None:
+    async def take(self, client: str, user: int) -> None:
         if self.take_free():
             return
         granted = asyncio.get_running_loop().create_future()
-        users = self._clients.setdefault(client, OrderedDict())
-        if not users:
-            self._clients.move_to_end(client)
-        users.setdefault(user, deque()).append(granted)
+        self._clients.setdefault(client, OrderedDict()).setdefault(user, deque()).append(granted)
         try:
             await granted
         except asyncio.CancelledError:

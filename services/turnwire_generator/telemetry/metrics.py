@@ -35,6 +35,7 @@ MODEL_ERRORS = Counter("turnwire_model_errors", "Failed model calls", ["model", 
 TOKENS = Counter("turnwire_tokens", "Tokens: input, output, and cached input", ["model", "kind"])
 PARSE_FAILURES = Counter("turnwire_parse_failures", "Answers with unreadable calls", ["model"])
 UNKNOWN_FIELDS = Counter("turnwire_unknown_fields", "Requests with unknown fields", ["client"])
+LIMITED = Counter("turnwire_limited_messages", "Messages over a limit", ["client", "limit"])
 DEAD_LETTERS = Counter("turnwire_dead_letters", "Records that could not be read")
 PARTITION_RESTARTS = Counter("turnwire_partition_restarts", "Partitions dropped after an error")
 LOST_RECORDS = Counter("turnwire_lost_records", "Inputs deleted before they were read", ["topic"])
