@@ -67,7 +67,7 @@ def test_a_version_1_conversation_opens_whole():
 def test_a_field_that_this_release_does_not_know_is_never_dropped():
     with closing(Cache(None)) as cache:
         cache.write([formats.row(b"default/ann", "head", b'{"version":2,"seq":1,"colour":"u"}', 0)])
-        with pytest.raises(msgspec.ValidationError, match="unknown field `user`"):
+        with pytest.raises(msgspec.ValidationError, match="unknown field `colour`"):
             Store(cache).conversation(ANN)
 
 
