@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 
 import msgspec
@@ -26,9 +27,20 @@ from turnwire_generator.conversation.inputs import (
     StartNext,
     TimePassed,
 )
+from turnwire_generator.conversation.prompts import rebuild
 from turnwire_generator.prompt import Answer, TokenCounts, ToolCall
 from turnwire_generator.values import replace
-from turnwire_schemas.calls import Call, Catalog, Deferral, Progress, ReplyTo, Result, ToolSpec
+from turnwire_schemas.calls import (
+    Call,
+    Catalog,
+    Deferral,
+    HookSpec,
+    HookVerdict,
+    Progress,
+    ReplyTo,
+    Result,
+    ToolSpec,
+)
 from turnwire_schemas.config import Config
 from turnwire_schemas.history import SUMMARIES
 from turnwire_schemas.requests import Approval, ClientResult, Message
@@ -91,8 +103,9 @@ class Driver:
         )
         self.world = World(config, Catalogs(config), self, 0, lambda: self.is_rolling_out)
 
-    def announce(self, *tools, executor="lib"):
-        self.world.catalogs.add(executor, Catalog(tools=list(tools)))
+    def announce(self, *tools, executor="lib", hooks=()):
+        hooks = [HookSpec(name=name, timeout_s=5) for name in hooks]
+        self.world.catalogs.add(executor, Catalog(tools=list(tools), hooks=hooks))
 
     def messages(self, _address, thread, start, end):
         history = self.stored[thread]
@@ -125,7 +138,7 @@ class Driver:
                     self.dispatched.append(record)
                 case do.Remember(thread, index, message):
                     history = self.histories[thread] if thread else self.history
-                    assert index not in history
+                    assert history.get(index, bare(message)) == bare(message)
                     history[index], self.stored[thread][index] = bare(message), message
                 case do.Share(setup):
                     self.setups[setup.id] = setup
@@ -146,7 +159,7 @@ class Driver:
                 case do.CallModel(_, _, prompt):
                     self.sent.append(command)
                     self.prompts.append(replace(prompt, messages=[*map(bare, prompt.messages)]))
-                case do.NoteWait() | do.NoteSubAgent():
+                case do.NoteWait() | do.NoteSubAgent() | do.NoteHook():
                     self.notes.append(command)
         if self.state.can_start_next:
             self.feed(StartNext())
@@ -173,17 +186,19 @@ class Driver:
     def say(self, content="hi", **fields):
         return self.send(Message(conversation_id="c", content=content, **fields))
 
-    def grant_slot(self, thread=None):
+    def grant_slot(self, thread=None, model=""):
         """By default, to the thread that asked first."""
-        return self.feed(SlotGranted(thread=self.at_model[0] if thread is None else thread))
+        return self.feed(SlotGranted(model, thread=self.at_model[0] if thread is None else thread))
 
     def prompt(self, thread=None):
         self.grant_slot(thread)
         return self.prompts[-1]
 
-    def answer(self, *calls, content="", tokens=TOKENS, was_streamed=False, thread=None, **fields):
+    def answer(
+        self, *calls, content="", tokens=TOKENS, was_streamed=False, thread=None, model="", **fields
+    ):
         thread = self.at_model[0] if thread is None else thread
-        if ended := self.grant_slot(thread):
+        if ended := self.grant_slot(thread, model):
             return ended
         self.at_model.remove(thread)
         turn = self.state.turns[thread]
@@ -200,6 +215,36 @@ class Driver:
         reply_to = ReplyTo(client="default", conversation_id="c", partition=0)
         result = Result(call_id=call_id, reply_to=reply_to, status=status, content=content)
         return self.feed(ResultArrived(executor, result))
+
+    @property
+    def open_hooks(self):
+        return [c for c in self.dispatched if c.call_id in self.state.screenings]
+
+    def verdict(self, call=None, refusal=None):
+        """Answer a hook's call, by default the oldest, as one that masks SECRET would."""
+        call = call or self.open_hooks[0]
+        texts = [each["text"] for each in call.arguments["texts"]]
+        texts = [text.replace("SECRET", "***") if "SECRET" in text else None for text in texts]
+        verdict = HookVerdict(texts=texts, refusal=refusal)
+        return self.result(call.call_id, verdict.model_dump_json(), executor="other")
+
+    def pass_hooks(self):
+        before = len(self.events)
+        while self.open_hooks:
+            self.verdict()
+        return self.events[before:]
+
+    def leaks(self):
+        return "SECRET" in repr((self.events, self.stored, self.prompts))
+
+    def rebuilt(self):
+        """The prompt of every stored step, from what is stored alone."""
+        read, opening = partial(self.messages, ADDRESS), {}
+        for thread, index, message in self.everything(ADDRESS):
+            opening[thread] = getattr(message, "turn", None) or opening.get(thread)
+            if step := getattr(message, "step", None):
+                setup = self.setups[step.setup]
+                yield rebuild(ADDRESS, read, (thread, index), step, opening[thread], setup)
 
     def defer(self, call_id, seconds=3600, executor="lib", **fields):
         deferral = Deferral(handle=f"{call_id}.0", expires_at=self.in_seconds(seconds), **fields)
@@ -235,7 +280,9 @@ class Driver:
 
     @property
     def calls(self):
-        return [record for record in self.dispatched if isinstance(record, Call)]
+        return [
+            record for record in self.dispatched if isinstance(record, Call) and not record.is_hook
+        ]
 
 
 def brief(events):
@@ -248,6 +295,11 @@ def brief(events):
         return error.code if error else getattr(event, "status", "")
 
     return [f"{event.type} {detail(event)}".strip() for event in events]
+
+
+def comparable(prompt):
+    """Tools compare by identity, which only a cache needs."""
+    return msgspec.json.encode(replace(prompt, messages=[*map(bare, prompt.messages)]))
 
 
 def ids(events):

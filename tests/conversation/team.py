@@ -34,6 +34,7 @@ class Team(Driver):
         more = {"clients": {"default": {"agents": clients}}, "generator": generator}
         self.configure(agents=agents, executor={"context": ["member"]}, **more)
         self.announce(HOURS, RENEW, NOTIFY)
+        self.announce(executor="other", hooks=["mask", "check"])
 
     def delegate(self, count=1, **fields):
         """Open a turn that starts sub-agents. Return their calls' ids."""

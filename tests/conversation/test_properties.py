@@ -7,8 +7,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from tests.conversation.driver import call, ids
+from tests.conversation.driver import call, comparable, ids
 from tests.conversation.team import Team
+from turnwire_generator.conversation.waits import ForSubAgent
 from turnwire_generator.prompt import AssistantMessage, UserMessage
 from turnwire_schemas.events import Terminal
 from turnwire_schemas.requests import Append, Cancel, Erase
@@ -26,6 +27,8 @@ CALLS = [
     call("locate"),
 ]
 REQUEST_IDS = st.sampled_from([f"m{n}" for n in range(12)])
+HOOKS = {"hooks": {kind: ["other.mask", "other.check"] for kind in ("message", "result", "reply")}}
+PAST = [{"role": "assistant", "content": "SECRET"}]
 PICK = st.integers(0, 5)
 
 
@@ -46,14 +49,20 @@ class AnyOrder(RuleBasedStateMachine):
         self.sent = []
         self.approved = set()
         self.scheduled = set()
+        self.hooked = False
 
-    @initialize(after_s=st.sampled_from([None, 0, 0, 10]), seed=st.integers(0, 10**6))
-    def begin_in_the_middle(self, after_s, seed):
+    @initialize(
+        after_s=st.sampled_from([None, 0, 0, 10]), seed=st.integers(0, 10**6), hooked=st.booleans()
+    )
+    def begin_in_the_middle(self, after_s, seed, hooked):
         """Rules that are picked evenly would seldom get as far as a sub-agent's background call."""
         driver, draw = self.driver, Random(seed)
-        driver.use(a={"background_after_s": after_s}, generator={"max_queued": 3})
+        self.hooked, hooks = hooked, HOOKS if hooked else {}
+        first = {"background_after_s": after_s, **hooks}
+        driver.use(a=first, billing=hooks, generator={"max_queued": 3})
         self.message("m0", None)
         for _ in range(draw.randrange(6)):
+            driver.pass_hooks()
             if driver.wants_model:
                 self.model_answers(draw.randrange(6), draw.choices(CALLS, k=3), "")
             if driver.calls and draw.random() < 0.5:
@@ -78,28 +87,30 @@ class AnyOrder(RuleBasedStateMachine):
             self.sent.append(request_id)
             self.scheduled |= {request_id} if later_s else set()
         at, tools = later_s and self.driver.in_seconds(later_s), [{"name": "locate"}]
-        self.driver.say(request_id=request_id, not_before=at, client_tools=tools, **options)
+        self.driver.say(
+            "SECRET", request_id=request_id, not_before=at, client_tools=tools, **options
+        )
 
     @rule(kind=st.sampled_from([Cancel, Cancel, Append, Erase]), target_id=st.none() | REQUEST_IDS)
     def other_request(self, kind, target_id):
-        extra = {Cancel: {"request_id": target_id}, Append: {"messages": []}, Erase: {}}[kind]
+        extra = {Cancel: {"request_id": target_id}, Append: {"messages": PAST}, Erase: {}}[kind]
         self.driver.send(kind(conversation_id="c", **extra))
 
     @precondition(lambda self: self.driver.wants_model)
     @rule(
         pick=PICK,
         calls=st.lists(st.sampled_from(CALLS), max_size=3),
-        content=st.sampled_from(["", "ok"]),
+        content=st.sampled_from(["", "SECRET"]),
     )
     def model_answers(self, pick, calls, content):
         threads = self.driver.at_model
         self.driver.answer(*calls, content=content, thread=threads[pick % len(threads)])
 
     @precondition(lambda self: self.driver.calls)
-    @rule(pick=PICK, default=st.sampled_from([None, "none"]), seconds=st.sampled_from([12, 5000]))
+    @rule(pick=PICK, default=st.sampled_from([None, "SECRET"]), seconds=st.sampled_from([12, 5000]))
     def deferral(self, pick, **fields):
         calls = self.driver.calls
-        self.driver.defer(calls[~pick % len(calls)].call_id, **fields)
+        self.driver.defer(calls[~pick % len(calls)].call_id, note="SECRET", **fields)
 
     @precondition(lambda self: self.call_ids)
     @rule(pick=PICK, kind=st.sampled_from(["respond", "progress", "cancel"]))
@@ -108,7 +119,7 @@ class AnyOrder(RuleBasedStateMachine):
         if kind == "cancel":
             self.driver.send(Cancel(conversation_id="c", call_id=call_id))
         else:
-            getattr(self.driver, kind)(call_id, "from outside")
+            getattr(self.driver, kind)(call_id, "from outside SECRET")
 
     @precondition(lambda self: self.driver.calls)
     @rule(
@@ -118,7 +129,9 @@ class AnyOrder(RuleBasedStateMachine):
     )
     def result(self, pick, status, executor):
         calls = self.driver.calls
-        self.driver.result(calls[~pick % len(calls)].call_id, status=status, executor=executor)
+        self.driver.result(
+            calls[~pick % len(calls)].call_id, "SECRET", status=status, executor=executor
+        )
 
     @precondition(lambda self: self.of_type("approval.requested"))
     @rule(pick=PICK, decision=st.sampled_from(["approve", "reject"]))
@@ -126,7 +139,19 @@ class AnyOrder(RuleBasedStateMachine):
         asked = self.of_type("approval.requested")
         call_id = asked[~pick % len(asked)].call_id
         self.approved |= {call_id} if decision == "approve" else set()
-        self.driver.decide_on(call_id, decision)
+        self.driver.decide_on(call_id, decision, reason="SECRET")
+
+    @precondition(lambda self: self.driver.open_hooks)
+    @rule(pick=PICK, how=st.sampled_from(["all", "all", "all", "one", "refuse", "break"]))
+    def hooks_answer(self, pick, how):
+        driver = self.driver
+        hook = driver.open_hooks[pick % len(driver.open_hooks)]
+        if how == "all":
+            driver.pass_hooks()
+        elif how == "break":
+            driver.result(hook.call_id, "SECRET", "error", executor="other")
+        else:
+            driver.verdict(hook, "No." if how == "refuse" else None)
 
     @precondition(lambda self: self.driver.inputs)
     @rule(pick=st.integers(0, 30))
@@ -160,14 +185,14 @@ class AnyOrder(RuleBasedStateMachine):
 
     @invariant()
     def a_client_answers_only_its_own_tools(self):
-        answered = [e for e in self.of_type("tool.finished") if e.content == "from outside"]
+        answered = [e for e in self.of_type("tool.finished") if "from outside" in e.content]
         assert {event.tool for event in answered} <= {"locate"}
 
     @invariant()
     def a_thread_lives_exactly_as_long_as_its_call(self):
         state = self.driver.state
         in_background = {each.id for each in state.calls(in_background=True)}
-        delegated = {c.id for c in state.calls(in_background=False) if c.tool == "research"}
+        delegated = {c.id for c in state.calls(in_background=False) if c.wait == ForSubAgent()}
         assert set(state.threads) == in_background | delegated
         thinking = {name for name, turn in state.turns.items() if turn.waiting_for == "model"}
         assert thinking == set(self.driver.at_model)
@@ -195,6 +220,8 @@ class AnyOrder(RuleBasedStateMachine):
                 break
             driver.reply() if driver.wants_model else driver.wait(100_000)
         assert driver.state.is_idle
+        assert not (self.hooked and driver.leaks())
+        assert {*map(comparable, driver.rebuilt())} <= {*map(comparable, driver.prompts)}
         endings = Counter(e.request_id for e in driver.events if isinstance(e, Terminal))
         told = {f"after-{call_id}" for call_id in ids(self.of_type("tool.backgrounded"))}
         assert set(endings.values()) <= {1}

@@ -19,6 +19,7 @@ from turnwire_generator.conversation.commands import (
     Forward,
     MarkSeen,
     Note,
+    NoteHook,
     NoteSubAgent,
     NoteWait,
     Publish,
@@ -94,6 +95,8 @@ def encode_changes(
             changes.erases = True
         elif isinstance(command, (NoteWait, NoteSubAgent)):
             changes.observed.append(command)
+        elif isinstance(command, NoteHook):
+            continue
         else:
             assert_never(command)
     if after is not before:

@@ -6,12 +6,19 @@ from turnwire_generator.conversation import (
     approvals,
     calls,
     handoffs,
+    hooks,
     offering,
     subagents,
-    unknown_outcomes,
 )
+from turnwire_generator.conversation.screening import OfTask, Text
 from turnwire_generator.conversation.transition import Transition
-from turnwire_generator.conversation.waits import ForClient, ForSubAgent, OpenCall, Unchecked
+from turnwire_generator.conversation.waits import (
+    ForClient,
+    ForHooks,
+    ForSubAgent,
+    OpenCall,
+    Unchecked,
+)
 from turnwire_generator.prompt import ToolCall
 from turnwire_generator.values import replace
 from turnwire_schemas.events import ToolRequested
@@ -59,21 +66,29 @@ def _begin(t: Transition, call: OpenCall) -> None:
     tool = t.toolset.tools[call.tool]
     match tool.kind:
         case "executor":
-            if (earlier := unknown_outcomes.repeated_by(t, call, tool)) or tool.needs_approval:
-                approvals.ask(t, call, tool, earlier)
-            else:
+            if not approvals.ask_if_needed(t, call, tool):
                 calls.dispatch(t, call, tool)
         case "client":
             _ask_client(t, call)
         case "delegate":
-            # Its task is stored in the sub-agent's history, and need not be again at each input.
-            calls.set_wait(t, replace(call, arguments={}), ForSubAgent())
-            calls.announce(t, call, executor="")
-            subagents.begin(t, call)
+            ticket, task = t.turn.ticket, Text("message", call.arguments["task"])
+            if hooks.screen(
+                t, OfTask(call.id), [task], hooks.on_messages(t, [call.tool]), ticket, t.context
+            ):
+                calls.set_wait(t, call, ForHooks())
+            else:
+                delegate(t, call)
         case "handoff":
             calls.finish(t, call, *handoffs.hand_over(t, call.tool))
         case _:
             assert_never(tool.kind)
+
+
+def delegate(t: Transition, call: OpenCall) -> None:
+    # Its task is stored in the sub-agent's history, and need not be again at each input.
+    calls.set_wait(t, replace(call, arguments={}), ForSubAgent())
+    calls.announce(t, call, executor="")
+    subagents.begin(t, call)
 
 
 def _ask_client(t: Transition, call: OpenCall) -> None:

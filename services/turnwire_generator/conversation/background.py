@@ -85,6 +85,7 @@ def _move(t: Transition, call: OpenCall) -> None:
         stream=main.stream,
         waiting_for="background",
         calls=(call,),
+        made=main.made if isinstance(wait, ForApproval) else (),
         next_agent=main.ticket.agent,
     )
     with t.on(call.id):
@@ -121,6 +122,8 @@ def tell(t: Transition, call: OpenCall, status: Status, content: str) -> None:
         request_id=f"after-{call.id}",
         agent=kept.next_agent,
         parent_call_id="",
+        result_hooks=(),
+        reply_hooks=(),
         ended_call_id=call.id,
         unprompted=kept.ticket.unprompted + 1,
     )

@@ -10,8 +10,9 @@ from typing import TypedDict, assert_never
 
 import msgspec
 
-from turnwire_generator.conversation import background, deadline, subagents, unknown_outcomes
+from turnwire_generator.conversation import background, deadline, hooks, subagents, unknown_outcomes
 from turnwire_generator.conversation.commands import Dispatch, NoteWait, Remember
+from turnwire_generator.conversation.screening import OfResult, OfTask, Screening, Subject, Text
 from turnwire_generator.conversation.toolset import GrantedTool
 from turnwire_generator.conversation.transition import Transition, moment
 from turnwire_generator.conversation.waits import (
@@ -21,13 +22,14 @@ from turnwire_generator.conversation.waits import (
     ForClient,
     ForDeferred,
     ForExecutor,
+    ForHooks,
     OpenCall,
     Timed,
     Wait,
 )
 from turnwire_generator.prompt import ToolMessage
 from turnwire_generator.values import replace
-from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, ReplyTo, Status, Withdrawal
+from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Status, Withdrawal
 from turnwire_schemas.events import ToolCalled, ToolFinished
 
 _RESULT_GRACE_S = 2
@@ -84,11 +86,7 @@ def dispatch(t: Transition, call: OpenCall, tool: GrantedTool) -> None:
         approved=isinstance(asked, ForApproval),
         expires_at=shown_expiry(t, expires_at),
         max_result_bytes=tool.grant.max_result_bytes,
-        reply_to=ReplyTo(
-            client=t.address.client,
-            conversation_id=t.address.conversation_id,
-            partition=t.world.partition,
-        ),
+        reply_to=t.reply_to,
     )
     t.commands.append(Dispatch(tool.executor, record, ticket))
     announce(t, call, tool.executor)
@@ -131,7 +129,9 @@ def expire_due(t: Transition, until: float) -> None:
 
 def cancel(t: Transition, call: OpenCall, reason: str) -> None:
     """A sub-agent's call is not cancelled here: it ends with its thread."""
-    if isinstance(call.wait, Dispatched):
+    if isinstance(call.wait, ForHooks) and isinstance(ended := unscreen(t, call), OfResult):
+        finish_screened(t, call, ended, hooks.withheld(reason))
+    elif isinstance(call.wait, Dispatched):
         _give_up(t, call, call.wait, "cancelled", reason)
     elif isinstance(call.wait, ForClient):
         finish(t, call, "cancelled", f"{reason} {OUTCOME_UNKNOWN}")
@@ -150,6 +150,39 @@ def _give_up(t: Transition, call: OpenCall, wait: Dispatched, status: Status, wh
     finish(t, call, status, why)
 
 
+def receive(
+    t: Transition, call: OpenCall, status: Status, content: str, original_bytes: int | None = None
+) -> None:
+    """Finish a call with a text from outside, once that has passed the result hooks."""
+    if chain := hooks.of_turn(t, t.turn.ticket, "result"):
+        subject, text = (
+            OfResult(call.id, call.wait, status, original_bytes),
+            Text("result", content),
+        )
+        if hooks.screen(t, subject, [text], chain, t.turn.ticket, t.context):
+            set_wait(t, call, ForHooks())
+            return
+    finish(t, call, status, content, original_bytes)
+
+
+def holder(t: Transition, call: OpenCall) -> Screening:
+    """The screening that a call waits for."""
+    return next(
+        each
+        for each in t.conversation.screenings.values()
+        if isinstance(each.subject, OfResult | OfTask) and each.subject.call_id == call.id
+    )
+
+
+def unscreen(t: Transition, call: OpenCall) -> Subject:
+    held = holder(t, call)
+    return hooks.take(t, lambda each: each is held)[0].subject
+
+
+def finish_screened(t: Transition, call: OpenCall, ended: OfResult, content: str) -> None:
+    finish(t, replace(call, wait=ended.wait), ended.status, content, ended.original_bytes)
+
+
 def finish(
     t: Transition, call: OpenCall, status: Status, content: str, original_bytes: int | None = None
 ) -> None:
@@ -157,6 +190,8 @@ def finish(
     t.turn = replace(turn, calls=tuple([other for other in turn.calls if other.id != call.id]))
     if isinstance(wait, Timed) and not isinstance(wait, ForExecutor):
         t.commands.append(NoteWait(call, wait, turn.ticket))
+    if isinstance(wait, ForApproval | ForAgent) and t.made_calls:  # It never ran.
+        t.made_calls = tuple([other for other in t.made_calls if other.id != call.id])
     if isinstance(wait, Dispatched):
         if status == "outcome_unknown":
             unknown_outcomes.add(t, call, wait)

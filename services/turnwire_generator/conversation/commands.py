@@ -102,6 +102,15 @@ class NoteSubAgent(Value, frozen=True):
     error: Error | None = None
 
 
+class NoteHook(Value, frozen=True):
+    """Trace and count a hook's call that has just ended."""
+
+    hook: str
+    since: float
+    ticket: Ticket
+    error: Error | None
+
+
 Note = Publish | NoteWait | NoteSubAgent
 """What telemetry hears of, once it is committed."""
 
@@ -119,4 +128,5 @@ Command = (
     | AbortModel
     | NoteWait
     | NoteSubAgent
+    | NoteHook
 )

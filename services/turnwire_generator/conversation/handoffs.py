@@ -25,7 +25,7 @@ def take_over(t: Transition) -> None:
     turn = t.turn
     t.turn = replace(
         turn,
-        ticket=replace(turn.ticket, agent=turn.next_agent),
+        ticket=replace(turn.ticket, agent=turn.next_agent, result_hooks=(), reply_hooks=()),
         next_agent="",
         narrowed_for=turn.narrowed_for or turn.ticket.agent,
         offered=None,

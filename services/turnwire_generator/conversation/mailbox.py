@@ -9,12 +9,16 @@ from turnwire_generator.conversation import (
     calls,
     copies,
     forks,
+    hooks,
+    request_texts,
     results,
     rollout,
     turns,
 )
 from turnwire_generator.conversation.commands import Forget, MarkSeen, StoreQueued
 from turnwire_generator.conversation.inputs import ForkPart, ForkWanted, Refusal, RequestArrived
+from turnwire_generator.conversation.request_texts import Written
+from turnwire_generator.conversation.screening import OfRequest, Text
 from turnwire_generator.conversation.state import Conversation, Queued
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition, moment
@@ -76,20 +80,35 @@ def on_request(t: Transition, arrival: RequestArrived) -> None:
                     t, ticket, request
                 )
         case Import():
-            if copies.admit_import(t, ticket, request):
-                copies.store(t, ticket, request)
+            _import(t, arrival, request)
         case _:
             assert_never(request)
 
 
-def start_next(t: Transition) -> None:
-    (queued,) = _take(t, t.conversation.queue[:1])
-    request = t.world.archive.queued(t.address, queued.number).request
-    if isinstance(request, Message | Append):
-        _start(t, queued.ticket, request)
+def start_next(t: Transition, queued: Queued) -> None:
+    ticket, request = queued.ticket, t.world.archive.queued(t.address, queued.number).request
+    if isinstance(request, Refusal):
+        _drop(t, _take(t, [queued])[0], request.error)
+        return
+    assert isinstance(request, Written)
+    chain = request_texts.hooks_for(t, ticket, request)
+    context = request.context if isinstance(request, Message) else None
+    texts = request_texts.texts_of(request) if chain else []
+    if not hooks.screen(t, OfRequest(queued.number), texts, chain, ticket, context or {}):
+        _take(t, [queued])
+        _start(t, ticket, request)
+
+
+def start_screened(t: Transition, number: int, outcome: list[Text] | Error) -> None:
+    (queued,) = _take(t, [each for each in t.conversation.queue if each.number == number])
+    if not isinstance(outcome, Error):
+        request = t.world.archive.queued(t.address, number).request
+        assert isinstance(request, Written)
+        _start(t, queued.ticket, request_texts.with_texts(request, outcome))
+    elif queued.is_part and t.conversation.incoming:
+        abandon_copy(t, outcome)
     else:
-        assert isinstance(request, Refusal)
-        _drop(t, queued, request.error)
+        _drop(t, queued, outcome)
 
 
 def refuse_next(t: Transition, error: Error) -> None:
@@ -190,6 +209,21 @@ def _accept(t: Transition, arrival: RequestArrived, request: Message | Append) -
         _join_queue(t, arrival, request, may_start=True)
 
 
+def _import(t: Transition, arrival: RequestArrived, part: Import) -> None:
+    if not copies.admit_import(t, arrival.ticket, part):
+        return
+    is_behind = any(queued.is_part for queued in t.conversation.queue)
+    if is_behind or request_texts.hooks_for(t, arrival.ticket, part):
+        _enqueue(t, arrival, Queued(t.next_number(), arrival.ticket, False, is_part=True))
+    else:
+        copies.store(t, arrival.ticket, part)
+
+
+def _enqueue(t: Transition, arrival: RequestArrived, queued: Queued) -> None:
+    t.conversation = replace(t.conversation, queue=(*t.conversation.queue, queued))
+    t.commands.append(StoreQueued(queued.number, arrival))
+
+
 def _schedule(t: Transition, arrival: RequestArrived, message: Message, at: float) -> None:
     ticket, scheduled = arrival.ticket, t.conversation.scheduled
     if at > ticket.received_at + MAX_SCHEDULE_S:
@@ -204,7 +238,10 @@ def _schedule(t: Transition, arrival: RequestArrived, message: Message, at: floa
         held = Queued(t.next_number(), ticket, is_message=True, is_scheduled=True)
         t.conversation = replace(t.conversation, scheduled=(*scheduled, held))
         t.commands.append(StoreQueued(held.number, arrival))
-        event = MessageScheduled(**t.stamp(ticket), content=message.content, not_before=moment(at))
+        is_shown = hooks.may_show(t.world.config, t.conversation, ticket, message)
+        event = MessageScheduled(
+            **t.stamp(ticket), content=message.content if is_shown else "", not_before=moment(at)
+        )
         t.publish(event, ticket)
 
 
@@ -221,7 +258,7 @@ def _join_queue(
         _cancel_turns(t, "interrupted")
     queue, is_busy = t.conversation.queue, t.conversation.is_busy
     max_queued = t.world.config.generator.max_queued
-    if may_start and not (is_busy or lacks_agent):
+    if may_start and not (is_busy or lacks_agent or request_texts.hooks_for(t, ticket, request)):
         _start(t, ticket, request)
     elif when_busy == "reject" and is_busy:
         error = Error.of(ErrorCode.BUSY, "The conversation has an open turn.")
@@ -230,13 +267,13 @@ def _join_queue(
         problem = f"{len(queue)} requests wait in this conversation, the most (`max_queued`)."
         _refuse(t, ticket, Error.of(ErrorCode.OVERLOADED, problem), is_message=is_message)
     else:
-        number = t.next_number()
-        t.conversation = replace(t.conversation, queue=(*queue, Queued(number, ticket, is_message)))
-        t.commands.append(StoreQueued(number, arrival))
+        _enqueue(t, arrival, Queued(t.next_number(), ticket, is_message))
 
 
-def _start(t: Transition, ticket: Ticket, request: Message | Append) -> None:
-    if isinstance(request, Append):
+def _start(t: Transition, ticket: Ticket, request: Written) -> None:
+    if isinstance(request, Import):
+        copies.store(t, ticket, request)
+    elif isinstance(request, Append):
         turns.remember_past(t, request.messages)
         t.publish(ConversationAppended(**t.stamp(ticket), messages=request.messages), ticket)
         t.commands.append(MarkSeen(ticket.request_id, None))
@@ -264,7 +301,7 @@ def _drop(t: Transition, queued: Queued, outcome: Error | turns.CancelReason) ->
 
 
 def _cancel(t: Transition, ticket: Ticket, request_id: str | None) -> None:
-    turn, wait = t.conversation.turn, t.conversation.agent_wait
+    turn, wait = t.conversation.turn, t.conversation.agent_wait or t.conversation.screened_request
     request_id = request_id or (wait.request_id if wait else None)
     if turn and request_id in (None, turn.ticket.request_id):
         turns.end(t, "cancelled")
@@ -302,4 +339,5 @@ def _take(t: Transition, taken: Sequence[Queued]) -> Sequence[Queued]:
             for kept in (t.conversation.queue, t.conversation.scheduled)
         )
         t.conversation = replace(t.conversation, queue=queue, scheduled=scheduled)
+        hooks.take(t, lambda s: isinstance(s.subject, OfRequest) and s.subject.number in numbers)
     return taken

@@ -1,12 +1,26 @@
 """What executors and clients say about a call. Each may speak only of its own."""
 
-from turnwire_generator.conversation import calls, unknown_outcomes
+from turnwire_generator.conversation import calls, hooks, unknown_outcomes
 from turnwire_generator.conversation.inputs import ReportArrived, ResultArrived
+from turnwire_generator.conversation.screening import (
+    OfCall,
+    OfDeferral,
+    OfLateResult,
+    OfProgress,
+    OfResult,
+    Text,
+)
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition
-from turnwire_generator.conversation.waits import Dispatched, ForClient, ForDeferred, ForExecutor
+from turnwire_generator.conversation.waits import (
+    Dispatched,
+    ForClient,
+    ForDeferred,
+    ForExecutor,
+    ForHooks,
+)
 from turnwire_generator.values import replace
-from turnwire_schemas.calls import Deferral, Progress, Status
+from turnwire_schemas.calls import Progress, Status
 from turnwire_schemas.events import Error, ErrorCode, ToolDeferred, ToolLateResult, ToolProgress
 from turnwire_schemas.limits import (
     MAX_CLIENT_RESULT_BYTES,
@@ -20,65 +34,109 @@ from turnwire_schemas.requests import ClientResult, Settle
 def on_result(t: Transition, arrived: ResultArrived) -> None:
     result = arrived.result.cut_to(_max_bytes(t, arrived.executor))
     call = calls.find(t, result.call_id)
-    if call and isinstance(call.wait, Dispatched) and call.wait.executor == arrived.executor:
-        # A replica that saw a deferral's author fall silent gives the call up, but it goes on.
-        if isinstance(call.wait, ForExecutor) or result.status in ("ok", "error"):
-            calls.finish(t, call, result.status, result.content, result.original_bytes)
-    elif call is None and (late := unknown_outcomes.answered_by(t, arrived.executor, result)):
-        unknown_outcomes.settle(t, late, result.status, result.content, result.original_bytes)
-        outcome = calls.outcome(result.status, result.content, result.original_bytes)
-        stamp = t.step_stamp(late.ticket)
-        event = ToolLateResult(**stamp, call_id=late.call_id, tool=late.tool, **outcome)
-        t.publish(event, late.ticket)
+    if call is None:
+        if late := unknown_outcomes.answered_by(t, arrived.executor, result):
+            subject = OfLateResult(late.call_id, result.status, result.original_bytes)
+            _receive_late(t, late.ticket, subject, Text("result", result.content))
+        return
+    is_held, wait = isinstance(call.wait, ForHooks), call.wait
+    # The truth takes the place of an unknown outcome that is still with its hooks.
+    held = calls.holder(t, call).subject if is_held else None
+    if isinstance(held, OfResult) and held.status == "outcome_unknown" != result.status:
+        wait = held.wait
+    if not (isinstance(wait, Dispatched) and wait.executor == arrived.executor):
+        return
+    # A replica that saw a deferral's author fall silent gives the call up, but it goes on.
+    if isinstance(wait, ForExecutor) or result.status in ("ok", "error"):
+        if is_held:
+            calls.unscreen(t, call)
+            call = replace(call, wait=wait)
+        calls.receive(t, call, result.status, result.content, result.original_bytes)
 
 
 def on_settle(t: Transition, ticket: Ticket, request: Settle) -> None:
-    every = t.conversation.unknown_outcomes
-    late = next((u for u in every if u.call_id == request.call_id and u.fingerprint), None)
-    if late is None:
+    late = unknown_outcomes.find(t, request.call_id)
+    if late is None or not late.fingerprint or _is_screened(t, OfLateResult, late.call_id):
         t.reject(ticket, "The outcome of this call is not unknown.", request.call_id)
         return
     status: Status = "ok" if request.happened else "error"
     verdict = "took effect" if request.happened else "had no effect"
-    content = f"A person checked: the call {verdict}. {request.note or ''}".strip()
-    unknown_outcomes.settle(t, late, status, content, None)
-    event = ToolLateResult(
-        **t.step_stamp(late.ticket),
-        call_id=late.call_id,
-        tool=late.tool,
-        decided_by=request.by,
-        decision_id=ticket.request_id,
-        **calls.outcome(status, content, None),
-    )
-    t.publish(event, late.ticket)
+    text = Text("note", f"A person checked: the call {verdict}. {request.note or ''}".strip())
+    subject = OfLateResult(late.call_id, status, None, request.by, ticket.request_id)
+    _receive_late(t, late.ticket, subject, text)
+
+
+def _is_screened(t: Transition, kind: type[OfCall], call_id: str) -> bool:
+    subjects = [screening.subject for screening in t.conversation.screenings.values()]
+    return any(isinstance(each, kind) and each.call_id == call_id for each in subjects)
+
+
+def _receive_late(t: Transition, ticket: Ticket, subject: OfLateResult, text: Text) -> None:
+    if _is_screened(t, OfLateResult, subject.call_id):
+        return
+    if not hooks.screen(t, subject, [text], hooks.of_turn(t, ticket, "result"), ticket, {}):
+        tell_late(t, subject, text.content)
+
+
+def tell_late(t: Transition, told: OfLateResult, content: str) -> None:
+    if late := unknown_outcomes.find(t, told.call_id):
+        unknown_outcomes.settle(t, late, told.status, content, told.original_bytes)
+        event = ToolLateResult(
+            **t.step_stamp(late.ticket),
+            call_id=late.call_id,
+            tool=late.tool,
+            decided_by=told.decided_by,
+            decision_id=told.decision_id,
+            **calls.outcome(told.status, content, told.original_bytes),
+        )
+        t.publish(event, late.ticket)
 
 
 def on_report(t: Transition, arrived: ReportArrived) -> None:
-    report, note = arrived.report, arrived.report.note[:MAX_NOTE_CHARS]
+    report, texts = arrived.report, [Text("note", arrived.report.note[:MAX_NOTE_CHARS])]
     call = calls.find(t, report.call_id)
     if not (call and isinstance(wait := call.wait, Dispatched)):
         return
     if wait.executor != arrived.executor:
         return
     ticket = t.turn.ticket
-    stamp = t.step_stamp(ticket)
+    chain = hooks.of_turn(t, ticket, "result")
     if isinstance(report, Progress):
-        t.publish(ToolProgress(**stamp, call_id=call.id, tool=call.tool, note=note), ticket)
-    elif isinstance(wait, ForExecutor):
-        deferred = _deferred(t, wait, report, note)
-        calls.set_wait(t, call, deferred)
-        shown = calls.shown_expiry(t, deferred.expires_at)
-        event = ToolDeferred(**stamp, call_id=call.id, tool=call.tool, note=note, expires_at=shown)
-        t.publish(event, ticket)
+        progress = OfProgress(call.id)
+        hooks.take(t, lambda each: each.subject == progress)  # It is out of date.
+        if not hooks.screen(t, progress, texts, chain, ticket, t.context):
+            show_progress(t, progress, texts[0].content)
+    elif isinstance(wait, ForExecutor) and not _is_screened(t, OfDeferral, call.id):
+        expires_at = min(max(report.expires_at.timestamp(), t.now), t.now + MAX_DEFERRAL_S)
+        deferral = OfDeferral(call.id, expires_at)
+        if report.default is not None:
+            texts.append(Text("result", first_bytes(report.default, _max_bytes(t, wait.executor))))
+        if hooks.screen(t, deferral, texts, chain, ticket, t.context):
+            # The executor has answered, and each hook has a limit of its own.
+            calls.set_wait(t, call, replace(wait, expires_at=t.now + MAX_DEFERRAL_S))
+        else:
+            defer(t, deferral, *[text.content for text in texts])
 
 
-def _deferred(t: Transition, wait: ForExecutor, deferral: Deferral, note: str) -> ForDeferred:
-    expires_at = min(max(deferral.expires_at.timestamp(), t.now), t.now + MAX_DEFERRAL_S)
-    default = deferral.default
-    default = default and first_bytes(default, _max_bytes(t, wait.executor))
-    return ForDeferred(
-        t.now, expires_at, wait.executor, wait.effect, wait.fingerprint, note, default
+def show_progress(t: Transition, progress: OfProgress, note: str) -> None:
+    if call := calls.find(t, progress.call_id):
+        stamp, note = t.step_stamp(t.turn.ticket), note[:MAX_NOTE_CHARS]
+        t.publish(ToolProgress(**stamp, call_id=call.id, tool=call.tool, note=note), t.turn.ticket)
+
+
+def defer(t: Transition, deferral: OfDeferral, note: str, default: str | None = None) -> None:
+    call, note = calls.find(t, deferral.call_id), note[:MAX_NOTE_CHARS]
+    if not (call and isinstance(wait := call.wait, ForExecutor)):
+        return
+    expires_at, ticket = deferral.expires_at, t.turn.ticket
+    calls.set_wait(
+        t,
+        call,
+        ForDeferred(t.now, expires_at, wait.executor, wait.effect, wait.fingerprint, note, default),
     )
+    stamp, shown = t.step_stamp(ticket), calls.shown_expiry(t, expires_at)
+    event = ToolDeferred(**stamp, call_id=call.id, tool=call.tool, note=note, expires_at=shown)
+    t.publish(event, ticket)
 
 
 def _max_bytes(t: Transition, executor: str) -> int:
@@ -91,6 +149,8 @@ def on_client_result(t: Transition, ticket: Ticket, result: ClientResult) -> Non
     if call is None:
         problem = "This conversation has no such open call. If it had, `tool.finished` has its end."
         t.reject(ticket, problem, result.call_id)
+    elif isinstance(call.wait, ForHooks):
+        t.reject(ticket, "The call has its result already.", call.id)
     elif not isinstance(call.wait, ForClient):
         t.reject(ticket, f"{call.tool!r} is not a client tool.", call.id)
     elif calls.is_too_late(t, call, ticket.received_at):
@@ -100,4 +160,4 @@ def on_client_result(t: Transition, ticket: Ticket, result: ClientResult) -> Non
         t.reject(ticket, Error.of(ErrorCode.TOO_LARGE, problem), call.id)
     else:
         call = replace(call, decision_id=ticket.request_id)
-        calls.finish(t, call, "error" if result.is_error else "ok", result.content)
+        calls.receive(t, call, "error" if result.is_error else "ok", result.content)

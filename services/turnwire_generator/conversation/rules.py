@@ -10,6 +10,7 @@
   moved to the background.
 - A wait for a result or a decision expires only through `TimePassed`, which the caller sends once
   `due_at` has come and it has read all that was sent by then.
+- A text with hooks to pass waits for them before it is kept. `hooks` has the rules.
 - Queued requests start only through `StartNext`, which the caller sends while `can_start_next`.
 - An input that the state is not waiting for changes nothing.
 """
@@ -21,12 +22,14 @@ from turnwire_generator.conversation import (
     background,
     calls,
     deadline,
+    hooks,
     mailbox,
     results,
     rollout,
     steps,
     summaries,
     turns,
+    verdicts,
 )
 from turnwire_generator.conversation.commands import Command
 from turnwire_generator.conversation.inputs import (
@@ -82,7 +85,10 @@ def _apply(t: Transition, happened: Input) -> None:
         case RequestArrived():
             mailbox.on_request(t, happened)
         case ResultArrived():
-            results.on_result(t, happened)
+            if screening := t.conversation.screenings.get(happened.result.call_id):
+                verdicts.on_result(t, screening, happened)
+            else:
+                results.on_result(t, happened)
         case ReportArrived():
             results.on_report(t, happened)
         case Resumed():
@@ -92,8 +98,8 @@ def _apply(t: Transition, happened: Input) -> None:
         case ReleaseNext():
             mailbox.release_next(t, happened.until)
         case StartNext():
-            if t.conversation.can_start_next:
-                mailbox.start_next(t)
+            if (queued := t.conversation.next_queued) and t.conversation.can_start_next:
+                mailbox.start_next(t, queued)
         case TtlExpired():
             if t.conversation.is_idle:
                 mailbox.erase(t, happened.ticket)
@@ -154,6 +160,11 @@ def _apply_summary(
 def _give_up(t: Transition, failed: ApplyFailed) -> None:
     """End the one thing that is most likely to blame."""
     conversation = t.conversation
+    is_all_there_is = not (conversation.is_busy or conversation.scheduled or conversation.threads)
+    for call_id, screening in conversation.screenings.items():
+        if is_all_there_is or call_id == failed.call_id:
+            verdicts.fail(t, screening, failed.error)
+            return
     if failed.thread in conversation.threads:
         t.focus = failed.thread
     elif not (calls.find(t, failed.call_id) or conversation.is_busy or conversation.scheduled):
@@ -176,7 +187,7 @@ def _apply_time(t: Transition, until: float) -> None:
         if gives_up or turn.ticket.is_overdue(until):
             _run_out_of_time(t)
     # One thing joins the queue at a time, so that the next finds it stored.
-    if not mailbox.release_next(t, until):
+    if not (mailbox.release_next(t, until) or verdicts.expire_next(t, until)):
         for _ in t.each_turn():
             calls.expire_due(t, until)
         for _ in t.each_turn():
@@ -196,6 +207,8 @@ def _awaited(t: Transition) -> str:
     for call in t.conversation.calls(in_background=False):
         if kind := _WAITS.get(type(call.wait)):
             return f"{kind} of {call.tool!r}"
+    if t.conversation.screenings:
+        return "a hook"
     return "its tools' catalog" if t.turn.waiting_for == "catalog" else "its model"
 
 
@@ -275,6 +288,9 @@ def _take_snapshots(t: Transition) -> bool:
         problem = f"client_tools: the agent has a tool named {shadowed!r} already."
         turns.fail(t, ErrorCode.INVALID_REQUEST, problem)
     else:
-        t.turn = replace(turn, waiting_for="model", snapshots=snapshots, give_up_at=None)
+        ticket = hooks.recorded_in(t, turn.ticket)
+        t.turn = replace(
+            turn, ticket=ticket, waiting_for="model", snapshots=snapshots, give_up_at=None
+        )
         steps.ask(t)
     return True

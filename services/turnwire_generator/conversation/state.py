@@ -8,6 +8,8 @@ Changing a field here makes a new format version: `state/migrations.py` says how
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from turnwire_generator.conversation.approval_rules import MadeCall
+from turnwire_generator.conversation.screening import OfRequest, Screening
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.waits import OpenCall
 from turnwire_generator.prompt import Basis, TokenCounts
@@ -97,7 +99,7 @@ class Turn(Value, frozen=True):
     depth: int = 0
     """How many sub-agents deep it is."""
 
-    waiting_for: Literal["catalog", "model", "calls", "background"] = "catalog"
+    waiting_for: Literal["catalog", "model", "hooks", "calls", "background"] = "catalog"
     give_up_at: float | None = None
     """The limit that the configuration, rather than the request, puts on the present wait."""
     snapshots: tuple[str, ...] = ()
@@ -108,6 +110,8 @@ class Turn(Value, frozen=True):
     tokens: TokenCounts = TokenCounts()
     """With those of its sub-agents."""
     calls: tuple[OpenCall, ...] = ()
+    made: tuple[MadeCall, ...] = ()
+    """For rules that look at the turn's earlier calls."""
     fingerprints: tuple[str, ...] = ()
     """Each distinct call of each earlier step."""
     model: str = ""
@@ -207,6 +211,9 @@ class Conversation(Thread, frozen=True, tag=FORMAT_VERSION, tag_field="version")
     scheduled: tuple[Queued, ...] = ()
     threads: dict[str, Thread] = {}  # noqa: RUF012  msgspec copies it.
     """Each sub-agent's and each background call's, by the call's id."""
+    screenings: dict[str, Screening] = {}  # noqa: RUF012
+    """By the id of the hook's call that each waits for."""
+    hook_calls: int = 0
     unknown_outcomes: tuple[UnknownOutcome, ...] = ()
     agent_wait: AgentWait | None = None
     has_waits: bool = False
@@ -218,12 +225,17 @@ class Conversation(Thread, frozen=True, tag=FORMAT_VERSION, tag_field="version")
 
     @property
     def is_idle(self) -> bool:
-        return not (self.turn or self.queue or self.scheduled or self.threads or self.incoming)
+        return not (self.is_busy or self.scheduled or self.threads or self.screenings)
+
+    @property
+    def screened_request(self) -> Ticket | None:
+        every = self.screenings.values()
+        return next((each.ticket for each in every if type(each.subject) is OfRequest), None)
 
     @property
     def next_queued(self) -> Queued | None:
         """The request that starts next, unless the whole queue has to wait."""
-        if self.turn or not self.queue:
+        if self.turn or not self.queue or self.screened_request:
             return None
         if self.incoming:
             return next((queued for queued in self.queue if queued.is_part), None)
@@ -258,6 +270,8 @@ class Conversation(Thread, frozen=True, tag=FORMAT_VERSION, tag_field="version")
             times += [scheduled.ticket.not_before for scheduled in self.scheduled]
         if self.agent_wait:
             times.append(self.agent_wait.until)
+        if self.screenings:
+            times += [screening.wait.expires_at for screening in self.screenings.values()]
         if self.incoming:
             times.append(self.incoming.until)
         return min(filter(None, times), default=None)

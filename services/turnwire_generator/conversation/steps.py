@@ -9,6 +9,7 @@ from turnwire_generator.conversation import (
     calls,
     deadline,
     handoffs,
+    hooks,
     offering,
     prompts,
     subagents,
@@ -19,11 +20,12 @@ from turnwire_generator.conversation import (
 from turnwire_generator.conversation.commands import AbortModel, AskModel, CallModel, Share
 from turnwire_generator.conversation.equality import fingerprint
 from turnwire_generator.conversation.inputs import ModelAnswered, PromptRefused
+from turnwire_generator.conversation.screening import OfAnswer, Text
 from turnwire_generator.conversation.state import Turn
 from turnwire_generator.conversation.transition import Transition, moment
 from turnwire_generator.prompt import Answer, AssistantMessage, Basis, Correction, Prompt
 from turnwire_generator.values import replace
-from turnwire_schemas.events import ErrorCode, StepFinished
+from turnwire_schemas.events import Error, ErrorCode, StepFinished
 from turnwire_schemas.limits import json_problem
 from turnwire_schemas.strict_json import read_value
 from turnwire_schemas.validation import Validator
@@ -86,7 +88,8 @@ def _call_model(t: Transition, prompt: Prompt, room: tuple[int, int] | None) -> 
     )
     t.turn = turn = replace(turn, basis=basis, unheard=turn.unheard if turn.depth else ())
     owes_a_call = turn.must_call and not turn.has_called_client
-    t.commands += Share(setup), CallModel(t.focus, turn, prompt, is_private=owes_a_call)
+    is_private = owes_a_call or bool(hooks.of_turn(t, turn.ticket, "reply"))
+    t.commands += Share(setup), CallModel(t.focus, turn, prompt, is_private)
 
 
 def on_refusal(t: Transition, refused: PromptRefused) -> None:
@@ -126,8 +129,31 @@ def on_answer(t: Transition, answered: ModelAnswered) -> None:
         window.discard(t, answer)
         ask(t)
         return
+    if chain := hooks.of_turn(t, t.turn.ticket, "reply"):
+        held = OfAnswer(t.focus, answered.attempt, answered.started_at, replace(answer, content=""))
+        if hooks.screen(t, held, [Text("reply", answer.content)], chain, t.turn.ticket, t.context):
+            t.turn = replace(t.turn, waiting_for="hooks")
+            return
+    _use(t, answered, answer, None)
+
+
+def on_screened(t: Transition, held: OfAnswer, outcome: str | Error) -> None:
+    t.turn = replace(t.turn, waiting_for="model")
+    if not t.has_agent:
+        return  # The replica that has it will ask again.
+    if t.model_name not in t.agent.model:
+        ask(t)
+    elif isinstance(outcome, Error):
+        _use(t, held, held.answer, outcome)
+    else:
+        _use(t, held, replace(held.answer, content=outcome), None)
+
+
+def _use(
+    t: Transition, answered: ModelAnswered | OfAnswer, answer: Answer, refusal: Error | None
+) -> None:
     omitted, tokens = window.end_step(t, answer)
-    output, problem = _judge(t.turn, answer)
+    output, problem = (None, None) if refusal else _judge(t.turn, answer)
     turn, setup = t.turn, prompts.setup(t)
     took_ms = round(1000 * (t.now - answered.started_at))
     basis = turn.basis and replace(
@@ -150,7 +176,9 @@ def on_answer(t: Transition, answered: ModelAnswered) -> None:
         agent_version=setup.agent_version,
     )
     t.publish(finished, t.turn.ticket)
-    if problem:
+    if refusal:
+        turns.end(t, refusal)
+    elif problem:
         _correct(t, answer, problem)
     elif answer.calls:
         _make_calls(t, answer, answered.attempt)

@@ -24,6 +24,8 @@ class Ticket(Value, frozen=True):
     """The background call whose end this turn tells of."""
     unprompted: int = 0
     """How many such turns lie between this one and a request, itself included."""
+    result_hooks: tuple[str, ...] = ()
+    reply_hooks: tuple[str, ...] = ()
 
     @property
     def due_at(self) -> float:

@@ -7,10 +7,11 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
+from turnwire_generator.conversation.approval_rules import Rule, compile_rules
 from turnwire_generator.conversation.equality import by_value, fingerprint, same
 from turnwire_generator.prompt import ToolOffer
 from turnwire_schemas.base import JsonObject, unknown
-from turnwire_schemas.calls import Catalog, ToolSpec
+from turnwire_schemas.calls import Catalog, HookSpec, ToolSpec
 from turnwire_schemas.config import HANDOFF_PREFIX, AgentConfig, Config, ExecutorConfig
 from turnwire_schemas.events import Error, ErrorCode
 from turnwire_schemas.history import Setup
@@ -55,7 +56,7 @@ class GrantedTool:
     grant: ExecutorConfig
     pins: dict[str, str]
     """Argument to context field."""
-    needs_approval: bool
+    rules: list[Rule]
     keywords: list[str]
     kind: Kind = "executor"
 
@@ -136,7 +137,11 @@ class Toolset:
 
 
 class Catalogs:
-    """The snapshots that the executors have announced lately."""
+    """The snapshots that the executors have announced lately.
+
+    Raises:
+        BadRuleError: An approval rule cannot be compiled.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -145,6 +150,11 @@ class Catalogs:
         self._latest: dict[str, str] = {}
         self._executors = {name: agent.executors for name, agent in config.agents.items()}
         self._agents = {name: _agents_as_tools(config, name) for name in config.agents}
+        self._rules = {n: compile_rules(n, a.require_approval) for n, a in config.agents.items()}
+        conditions = [rule.config.when or "" for rules in self._rules.values() for rule in rules]
+        self.rules_see_calls = any("calls" in condition for condition in conditions)
+        self.hooks = {hook for agent in config.agents.values() for hook in agent.all_hooks}
+        """All that are configured."""
         self.tool_names = {name for tools in self._agents.values() for name in tools}
         self.toolset = lru_cache(maxsize=256)(self._toolset)
         self.newest = lru_cache(maxsize=256)(self._newest)
@@ -170,6 +180,11 @@ class Catalogs:
 
     def latest(self, agent: str) -> tuple[str, ...]:
         return tuple([self._latest.get(name, "") for name in self._executors[agent]])
+
+    def hook(self, path: str) -> HookSpec | None:
+        executor, _, name = path.partition(".")
+        catalog = self._snapshots.get(executor, {}).get(self._latest.get(executor, ""))
+        return next((h for h in catalog.hooks if h.name == name), None) if catalog else None
 
     def _toolset(
         self,
@@ -198,7 +213,9 @@ class Catalogs:
         if silent := self.silent(agent):
             message = f"Executor {silent[0]!r} has never announced its tools. Is it running?"
             raise UnusableToolsError(ErrorCode.TOOLS_UNAVAILABLE, message)
-        tools = self._grant(self._config.agents[agent], self._declared(agent, snapshots)).tools
+        config, declared = self._config.agents[agent], self._declared(agent, snapshots)
+        _matches([rule.tool for rule in config.require_approval], declared, ErrorCode.MISCONFIGURED)
+        tools = self._grant(config, self._rules[agent], declared).tools
         if twins := sorted(tools.keys() & self._agents[agent].keys()):
             message = f"{twins[0]!r} is both a tool and a delegate or handoff. Rename one."
             raise UnusableToolsError(ErrorCode.MISCONFIGURED, message)
@@ -210,11 +227,10 @@ class Catalogs:
         declared = {path: spec for path, spec in everything.items() if spec.name == name}
         its_part = {
             "tools": [pattern for pattern in config.tools if _found(pattern, declared)],
-            "require_approval": [],
             "keywords": {},
             "pin": {pin: f for pin, f in config.pin.items() if pin.rpartition(".")[0] in declared},
         }
-        tools = self._grant(config.model_copy(update=its_part), declared).tools
+        tools = self._grant(config.model_copy(update=its_part), self._rules[agent], declared).tools
         if name not in tools:
             raise UnusableToolsError(ErrorCode.TOOLS_UNAVAILABLE, f"There is no {name!r} any more.")
         return tools[name]
@@ -228,11 +244,10 @@ class Catalogs:
             declared |= {f"{executor}.{spec.configured_name}": spec for spec in catalog.tools}
         return declared
 
-    def _grant(self, agent: AgentConfig, declared: dict[str, ToolSpec]) -> Toolset:
+    def _grant(
+        self, agent: AgentConfig, rules: list[Rule], declared: dict[str, ToolSpec]
+    ) -> Toolset:
         allowed = _matches(agent.tools, declared, ErrorCode.TOOLS_UNAVAILABLE)
-        guarded = _matches(
-            [r.tool for r in agent.require_approval], declared, ErrorCode.MISCONFIGURED
-        )
         pins = _pins_by_tool(agent, declared)
         _matches(agent.keywords, declared, ErrorCode.MISCONFIGURED)
         tools: dict[str, GrantedTool] = {}
@@ -247,9 +262,9 @@ class Catalogs:
                 )
             executor = path.partition(".")[0]
             grant = self._config.executors[executor]
-            needs_approval = spec.needs_approval or path in guarded
+            its_rules = [rule for rule in rules if _found(rule.config.tool, {path: spec})]
             words = [w for p, ws in agent.keywords.items() if _found(p, {path: spec}) for w in ws]
-            tools[spec.name] = GrantedTool(spec, executor, grant, pins[path], needs_approval, words)
+            tools[spec.name] = GrantedTool(spec, executor, grant, pins[path], its_rules, words)
         return Toolset(tools)
 
 
@@ -269,7 +284,7 @@ def _without_executor(
     kind: Kind, name: str, description: str, parameters: JsonObject
 ) -> GrantedTool:
     spec = ToolSpec.model_construct(name=name, description=description, parameters=parameters)
-    return GrantedTool(spec, "", ExecutorConfig(), {}, False, [], kind)
+    return GrantedTool(spec, "", ExecutorConfig(), {}, [], [], kind)
 
 
 def _matches(patterns: Iterable[str], names: dict[str, Any], code: ErrorCode) -> set[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol, TypedDict, cast
 
+from turnwire_generator.conversation.approval_rules import MadeCall
 from turnwire_generator.conversation.commands import Command, Publish, Remember
 from turnwire_generator.conversation.inputs import RequestArrived
 from turnwire_generator.conversation.state import MAIN, Address, Conversation, Thread, Turn
@@ -14,6 +15,7 @@ from turnwire_generator.conversation.toolset import Catalogs, Toolset
 from turnwire_generator.prompt import Basis, StoredMessage
 from turnwire_generator.values import Value, replace
 from turnwire_schemas.base import JsonObject
+from turnwire_schemas.calls import ReplyTo
 from turnwire_schemas.config import AgentConfig, Config, ModelConfig
 from turnwire_schemas.events import Error, ErrorCode, Event, RequestRejected, Terminal
 from turnwire_schemas.history import Setup
@@ -147,6 +149,16 @@ class Transition:
     def context(self) -> JsonObject:
         return (self.main_turn if self.turn.depth else self.turn).context or {}
 
+    @property
+    def made_calls(self) -> tuple[MadeCall, ...]:
+        """Those of the whole turn, with its sub-agents. Kept only if a rule looks at them."""
+        return (self.main_turn if self.turn.depth else self.turn).made
+
+    @made_calls.setter
+    def made_calls(self, made: tuple[MadeCall, ...]) -> None:
+        with self.on(MAIN if self.turn.depth else self.focus):
+            self.turn = replace(self.turn, made=made)
+
     def ancestors(self) -> Iterator[str]:
         """The threads that wait for the sub-agent in focus, the nearest first."""
         parent = self.thread.parent
@@ -192,6 +204,13 @@ class Transition:
         turn = self.turn
         return self.world.catalogs.toolset(
             turn.ticket.agent, snapshots, turn.narrowing, turn.client_tools, turn.depth
+        )
+
+    @property
+    def reply_to(self) -> ReplyTo:
+        client, conversation_id = self.address
+        return ReplyTo(
+            client=client, conversation_id=conversation_id, partition=self.world.partition
         )
 
     def reserve(self) -> int:

@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 
 from pydantic_core import to_json
 
-from turnwire_generator.conversation import calls, handoffs, subagents
+from turnwire_generator.conversation import calls, handoffs, hooks, subagents
 from turnwire_generator.conversation.commands import AbortModel, MarkSeen, NoteSubAgent
+from turnwire_generator.conversation.screening import OfAnswer
 from turnwire_generator.conversation.state import Turn
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition, moment
@@ -121,6 +122,8 @@ def end(t: Transition, outcome: Reply | Error | CancelReason) -> None:
     """End the turn or the sub-agent in focus. Each call gets a result, and the user an answer."""
     if t.turn.waiting_for == "model":
         t.commands.append(AbortModel(t.focus))
+    elif t.turn.waiting_for == "hooks":
+        hooks.take(t, lambda s: isinstance(s.subject, OfAnswer) and s.subject.thread == t.focus)
     for call in t.turn.calls:
         if isinstance(call.wait, ForSubAgent):
             with t.on(call.id):
@@ -147,11 +150,11 @@ def _answer_parent(t: Transition, outcome: Reply | Error | CancelReason) -> None
     if isinstance(outcome, Reply):
         t.commands.append(NoteSubAgent(turn, "completed"))
         cut = "\n[Cut off here: the agent's model stopped early.]" if outcome.truncated else ""
-        calls.finish(t, call, "ok", outcome.content + cut)
+        calls.receive(t, call, "ok", outcome.content + cut)
     elif isinstance(outcome, Error):
         t.commands.append(NoteSubAgent(turn, "failed", outcome))
         cause = f"The agent failed with the error {outcome.code}: {outcome.message}"
-        calls.finish(t, call, "error", subagents.failure(turn, cause))
+        calls.receive(t, call, "error", subagents.failure(turn, cause))
     else:
         t.commands.append(NoteSubAgent(turn, "cancelled"))
         calls.finish(t, call, "cancelled", subagents.failure(turn, "The turn ended first."))

@@ -78,16 +78,20 @@ def _latest_like(
 def note_unheard(t: Transition, outcome: UnknownOutcome) -> None:
     """The main thread has been told, but not an answer that is on its way, nor any sub-agent."""
     for name, turn in t.conversation.turns.items():
-        if turn.depth or turn.waiting_for == "model":
+        if turn.depth or turn.waiting_for in ("model", "hooks"):
             with t.on(name):
                 t.turn = replace(turn, unheard=(*turn.unheard, outcome))
 
 
+def find(t: Transition, call_id: str) -> UnknownOutcome | None:
+    return next((each for each in t.conversation.unknown_outcomes if each.call_id == call_id), None)
+
+
 def answered_by(t: Transition, executor: str, result: Result) -> UnknownOutcome | None:
     """The unknown outcome that `result` is the truth about."""
-    every = t.conversation.unknown_outcomes
-    found = next((u for u in every if (u.call_id, u.executor) == (result.call_id, executor)), None)
-    return None if found is None or found.answered or result.status == "outcome_unknown" else found
+    found = find(t, result.call_id)
+    is_its_own = found and found.executor == executor and not found.answered
+    return found if is_its_own and result.status != "outcome_unknown" else None
 
 
 def settle(

@@ -4,6 +4,7 @@ Every wait holds no worker, is stored with its conversation, can be cancelled, a
 answer. Who may answer follows from the topic that the answer came on.
 """
 
+from turnwire_generator.conversation.approval_rules import Demand
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.values import Value
 from turnwire_schemas.base import JsonObject
@@ -16,6 +17,7 @@ class Approved(Value, frozen=True):
     ticket: Ticket
     by: str | None = None
     arguments: JsonObject | None = None
+    groups: tuple[str, ...] = ()
 
 
 class Unchecked(Value, frozen=True, tag="check"):
@@ -26,6 +28,10 @@ class ForSubAgent(Value, frozen=True, tag="sub-agent"):
     """The thread with the call's id answers it, and has limits of its own."""
 
 
+class ForHooks(Value, frozen=True, tag="hooks"):
+    """Its result, or a sub-agent's task, is in a `Screening`, which has a limit of its own."""
+
+
 class Timed(Value, frozen=True):
     since: float
     expires_at: float
@@ -34,6 +40,10 @@ class Timed(Value, frozen=True):
 class ForApproval(Timed, frozen=True, tag="approval"):
     shown_context: tuple[str, ...] | None = None
     """The context fields that its approver is shown. A later grant adds none."""
+    reason: str = ""
+    """Format version 1 kept none."""
+    earlier_call_id: str | None = None
+    demand: Demand = Demand()
 
 
 class ForAgent(Timed, frozen=True, tag="agent"):
@@ -65,7 +75,16 @@ class ForDeferred(Dispatched, frozen=True, tag="deferred"):
     default: str | None = None
 
 
-Wait = Unchecked | ForSubAgent | ForApproval | ForAgent | ForClient | ForExecutor | ForDeferred
+Wait = (
+    Unchecked
+    | ForSubAgent
+    | ForHooks
+    | ForApproval
+    | ForAgent
+    | ForClient
+    | ForExecutor
+    | ForDeferred
+)
 
 
 class OpenCall(Value, frozen=True):

@@ -64,13 +64,14 @@ class Conversations:
         )
 
     def feed(self, address: Address, happened: Input) -> bool:
-        """Return whether the input led to any event."""
+        """Return whether the input changed anything."""
         try:
             if isinstance(happened, RequestArrived):
                 sent_at = happened.ticket.received_at
                 while (held := self.tracker.open.get(address)) and held.scheduled_at <= sent_at:
                     self._apply_and_start(address, ReleaseNext(sent_at))
-            return bool(self._apply_and_start(address, happened).records)
+            changes = self._apply_and_start(address, happened)
+            return bool(changes.records or changes.writes)
         except Exception as error:
             self._pending.abandon(error)
             return True

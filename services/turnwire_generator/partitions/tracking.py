@@ -91,7 +91,7 @@ def _tracked(conversation: Conversation) -> Tracked:
         all(turn.calls for turn in turns),
         len(scheduled),
         min([each.ticket.due_at for each in scheduled]) if scheduled else math.inf,
-        tuple(_waiting(turns)),
+        (*_waiting(turns), *_screened(conversation)),
     )
 
 
@@ -103,3 +103,9 @@ def _waiting(turns: Iterable[Turn]) -> Iterable[Waiting]:
                 executor = sys.intern(wait.executor) if isinstance(wait, Dispatched) else ""
                 since = wait.since if isinstance(wait, ForExecutor) else 0
                 yield Waiting(call.id, type(wait), executor, since, wait.expires_at, in_background)
+
+
+def _screened(conversation: Conversation) -> Iterable[Waiting]:
+    for call_id, screening in conversation.screenings.items():
+        wait = screening.wait
+        yield Waiting(call_id, ForExecutor, wait.executor, wait.since, wait.expires_at, False)

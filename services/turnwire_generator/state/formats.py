@@ -5,6 +5,7 @@ Each has a `version` header. A state key is `<slot>/<client>/<conversation id>`,
     head           the conversation's counters and its open turn
     call.<id>      the thread of a sub-agent, or of a background call
     doubt.<id>     a call whose true result may still come
+    hook.<id>      texts that wait for a hook's call
     line.<n>       a place in its queue, or a scheduled message
     message.<n>    a message of its history
     request.<n>    the body of a queued or scheduled request

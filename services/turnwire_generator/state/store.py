@@ -16,6 +16,7 @@ import msgspec
 
 from turnwire_generator.conversation import Address, Conversation, Seen
 from turnwire_generator.conversation.inputs import RequestArrived
+from turnwire_generator.conversation.screening import Screening
 from turnwire_generator.conversation.state import Queued, Thread, UnknownOutcome
 from turnwire_generator.prompt import StoredMessage
 from turnwire_generator.state import formats, migrations, setups
@@ -37,6 +38,7 @@ _NEW = Conversation()
 _decode_head = msgspec.json.Decoder(Conversation).decode
 _decode_unknown = msgspec.json.Decoder(UnknownOutcome).decode
 _decode_thread = msgspec.json.Decoder(Thread).decode
+_decode_screening = msgspec.json.Decoder(Screening).decode
 _decode_queued = msgspec.json.Decoder(Queued).decode
 _decode_message = msgspec.json.Decoder(StoredMessage).decode
 _decode_messages = msgspec.json.Decoder(list[StoredMessage]).decode
@@ -76,6 +78,7 @@ class Store:
             queue=tuple([each for each in waiting if not each.is_scheduled]),
             scheduled=tuple([each for each in waiting if each.is_scheduled]),
             threads={name: _decode_thread(v) for name, v in _family(slots, "call.").items()},
+            screenings={name: _decode_screening(v) for name, v in _family(slots, "hook.").items()},
             has_waits=False,
         )
 
@@ -228,10 +231,19 @@ def _family(slots: Slots, prefix: str) -> Slots:
 
 def differences(before: Conversation, after: Conversation) -> Writes:
     """The writes that store `after`. Its lists cost bytes only as they change."""
-    head, has_waits = after, bool(after.scheduled or after.threads or after.incoming)
+    head, has_waits = (
+        after,
+        bool(after.scheduled or after.threads or after.screenings or after.incoming),
+    )
     if has_waits or after.queue or after.unknown_outcomes:
         head = replace(
-            after, queue=(), scheduled=(), threads={}, unknown_outcomes=(), has_waits=has_waits
+            after,
+            queue=(),
+            scheduled=(),
+            threads={},
+            screenings={},
+            unknown_outcomes=(),
+            has_waits=has_waits,
         )
     writes: Writes = {"head": encode(head)}
     if after.unknown_outcomes is not before.unknown_outcomes:
@@ -243,6 +255,8 @@ def differences(before: Conversation, after: Conversation) -> Writes:
         writes |= _changed("doubt.", old, new)
     if after.threads is not before.threads:
         writes |= _changed("call.", before.threads, after.threads)
+    if after.screenings is not before.screenings:
+        writes |= _changed("hook.", before.screenings, after.screenings)
     if after.queue is not before.queue or after.scheduled is not before.scheduled:
         had, has = ({q.number: q for q in (*c.queue, *c.scheduled)} for c in (before, after))
         for number in had.keys() - has.keys():
