@@ -4,6 +4,7 @@ from tests.conversation.driver import brief, call, ids
 from tests.conversation.team import Team
 from turnwire_generator.conversation import hooks
 from turnwire_generator.conversation.inputs import ApplyFailed
+from turnwire_generator.values import replace
 from turnwire_schemas.events import Error, ErrorCode
 from turnwire_schemas.requests import Append, Cancel, Erase, Message, Settle
 
@@ -278,3 +279,11 @@ def test_a_background_calls_result_passes_once_and_its_turn_has_no_message_hook(
     team.defer(call_id), team.reply(), team.result(call_id, "SECRET")
     assert brief(team.verdict()) == ["tool.finished ok", "turn.started"]
     assert team.prompt() and not team.leaks()
+
+
+def test_a_late_result_is_dropped_if_its_call_was_forgotten_while_it_was_with_a_hook():
+    team = hooked(result=["other.mask"])
+    (call_id,) = team.make(NOTIFY)
+    team.wait(13), team.reply(), team.result(call_id)
+    team.state = replace(team.state, unknown_outcomes=())
+    assert team.verdict() == []

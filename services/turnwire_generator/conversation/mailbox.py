@@ -75,10 +75,7 @@ def on_request(t: Transition, arrival: RequestArrived) -> None:
         case ForkWanted():
             forks.send_copy(t, ticket, request.fork)
         case ForkPart():
-            if copies.awaits(t, ticket):
-                abandon_copy(t, request.error) if request.error else copies.store(
-                    t, ticket, request
-                )
+            _on_fork_part(t, ticket, request)
         case Import():
             _import(t, arrival, request)
         case _:
@@ -207,6 +204,15 @@ def _accept(t: Transition, arrival: RequestArrived, request: Message | Append) -
         _schedule(t, arrival, request, arrival.ticket.not_before)
     else:
         _join_queue(t, arrival, request, may_start=True)
+
+
+def _on_fork_part(t: Transition, ticket: Ticket, part: ForkPart) -> None:
+    if not copies.awaits(t, ticket):
+        return
+    if part.error:
+        abandon_copy(t, part.error)
+    else:
+        copies.store(t, ticket, part)
 
 
 def _import(t: Transition, arrival: RequestArrived, part: Import) -> None:
