@@ -25,6 +25,7 @@ from turnwire import (
     TurnError,
 )
 from turnwire.client import new_id, waiting
+from turnwire.runtime.kafka import Cluster, Reader
 from turnwire_ops.local.ports import free_port
 from turnwire_ops.testing import call
 
@@ -129,10 +130,16 @@ async def test_a_stream_that_is_left_and_a_call_that_is_interrupted_stop_watchin
 
 async def test_a_request_is_sent_under_the_calling_threads_trace(shared, blocking):
     span = trace.NonRecordingSpan(trace.SpanContext(0xABC, 1, is_remote=False))
-    with trace.use_span(span):
-        blocking.send(Message(conversation_id=(name := new_id()), content="x"))
-    records = await shared.records(shared.names.requests("default"))
-    [headers] = [dict(record.headers) for record in records if record.key == name.encode()]
+    admin, name = shared.broker.superuser, new_id()
+    async with Cluster.connect(admin) as cluster:
+        requests = await cluster.partitions(shared.names.requests("default"))
+    # Other tests leave records there that only a service can read.
+    async with Reader.open(admin, requests, from_end=True) as reader:
+        with trace.use_span(span):
+            blocking.send(Message(conversation_id=name, content="x"))
+        while (record := await reader.consumer.getone()).key != name.encode():
+            pass
+    headers = dict(record.headers)
     assert f"{0xABC:032x}".encode() in headers["traceparent"]
 
 
