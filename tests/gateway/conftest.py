@@ -6,7 +6,7 @@ from tests.gateway.bank import Bank, running_bank
 from tests.gateway.site import Site
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 async def running_site(tmp_path_factory):
     async with Site.running(tmp_path_factory.mktemp("gateway")) as site:
         yield site
@@ -37,7 +37,7 @@ def name():
     return f"c-{uuid.uuid4().hex[:12]}"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 async def bank_site(tmp_path_factory):
     async with running_bank(tmp_path_factory.mktemp("bank")) as site:
         yield site

@@ -13,7 +13,7 @@ async def model():
         yield model
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 async def shared(kafka, model, tmp_path_factory):
     """A running system for the tests that break nothing."""
     config = {
@@ -31,7 +31,7 @@ async def shared(kafka, model, tmp_path_factory):
         yield rig
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 async def client(shared):
     async with shared.client() as client:
         yield client
