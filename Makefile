@@ -3,6 +3,7 @@ BIN := .venv/bin
 PARALLEL ?= -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: install demo test test-inputs test-openapi lint schemas chaos bench bench-limits bench-schemas bench-wide lock
+.PHONY: test-sabotage
 .PHONY: test-programs test-core bench-reload bench-waits
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
@@ -31,6 +32,9 @@ test-programs:
 test-core: install
 	$(BIN)/pytest tests/conversation --cov=turnwire_generator.conversation --cov-branch \
 		--cov-report=term-missing:skip-covered --cov-fail-under=100
+
+test-sabotage: install
+	$(BIN)/pytest tests/chaos/check_sabotage.py
 
 test-inputs: install
 	$(BIN)/pytest tests/inputs/check_cases.py $(ARGS)

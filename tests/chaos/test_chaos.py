@@ -39,11 +39,6 @@ async def test_a_commit_that_arrives_in_the_next_transaction_breaks_no_guarantee
     assert (report.violations, report.faults["network"]) == ({}, 5)
 
 
-async def test_the_checker_fails_if_a_writer_outlives_an_unanswered_commit(brokers, tmp_path):
-    report = await run(brokers, tmp_path, schedule=SPLITS, sabotage="commit", patience_s=3, **BRIEF)
-    assert report.violations.keys() & {"broken seq", "answered twice", "side effect twice"}
-
-
 async def test_no_guarantee_breaks_under_one_fault_of_each_kind(brokers, tmp_path):
     schedule = {role: Faults.of(role) for role in ("generator", "executor", "broker")}
     schedule["network"] = network.each_kind()
@@ -69,18 +64,3 @@ async def test_the_checker_fails_without_claims(kafka, tmp_path):
         kafka, tmp_path, seed=1, turns=0, rate=5, schedule=schedule, sabotage="claims", patience_s=0
     )
     assert "side effect twice" in report.violations
-
-
-async def test_the_checker_fails_without_fencing(kafka, tmp_path):
-    schedule = {"generator": [Faults.pause, Faults.pause]}
-    report = await run(
-        kafka,
-        tmp_path,
-        seed=1,
-        turns=0,
-        rate=60,
-        schedule=schedule,
-        sabotage="fencing",
-        patience_s=5,
-    )
-    assert report.violations.keys() & {"answered twice", "broken seq"}
