@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PARALLEL ?= -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+# The tests start Python hundreds of times, and each would compile what it imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-inputs test-openapi lint schemas chaos bench bench-limits bench-schemas bench-wide lock
 .PHONY: test-sabotage

@@ -8,8 +8,12 @@ from turnwire_ops.local.kafka import JVM_OPTIONS, LocalKafka
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
-# A test's broker is gone before the optimising compiler has paid for itself.
-os.environ.setdefault(JVM_OPTIONS, "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+# A test's broker is gone before the optimising compiler has paid for itself. Its jars are pinned.
+os.environ.setdefault(
+    JVM_OPTIONS,
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+)
 
 SLOWEST_FIRST = (
     "tests/chaos/test_chaos.py",
@@ -19,9 +23,15 @@ SLOWEST_FIRST = (
     "tests/system/",
     "tests/upgrade/",
     "tests/ops/",
+    "tests/test_docs.py",
 )
 KEPT_TOGETHER = ("tests/gateway/", "tests/deploy/")
 """Their files share running systems, which each worker would otherwise start for itself."""
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since a test often waits for a timeout or a rebalance."""
+    return (os.cpu_count() or 1) + 1
 
 
 @pytest.hookimpl(tryfirst=True)
