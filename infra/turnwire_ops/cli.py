@@ -35,6 +35,7 @@ COMMANDS = {
     "tail": Command("tail:tail", "Watch events as they happen."),
     "inspect": Command("inspect:inspect", "Say what a conversation is waiting for."),
     "approve": Command("approve:approve", "Decide on the calls that wait for a person."),
+    "replay": Command("replay:replay", "Try a new prompt or model on an export.", "generator"),
     "dead-letters": Command("dead_letters:app", "List or replay unreadable records."),
     "doctor": Command("doctor:doctor", "Check a system, and say what to fix.", "admin,generator"),
     "provision": Command("provision:provision", "Create topics, users and rights.", "admin"),

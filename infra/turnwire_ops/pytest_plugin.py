@@ -1,6 +1,7 @@
-"""The `turnwire` fixture. pytest loads this for every project, so it imports little."""
+"""Turnwire's fixtures. pytest loads this for every project, so it imports little."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -20,12 +21,7 @@ def turnwire_system(
     """The project's services on a real broker, started once."""
     from turnwire_ops.testing import System
 
-    name = pytestconfig.getini("turnwire_config")
-    folders = [pytestconfig.rootpath, pytestconfig.invocation_params.dir]
-    config = next(
-        (folder / name for folder in folders if (folder / name).exists()), folders[0] / name
-    )
-    with System.running(config, tmp_path_factory.mktemp("turnwire")) as system:
+    with System.running(_config(pytestconfig), tmp_path_factory.mktemp("turnwire")) as system:
         yield system
 
 
@@ -35,3 +31,37 @@ def turnwire(turnwire_system: "System") -> "Iterator[System]":
     turnwire_system.model.reset()
     yield turnwire_system
     turnwire_system.erase_unfinished()
+
+
+@pytest.fixture
+def turnwire_replay(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """Replays an export on the project's real models, and fails the test if a call differs."""
+    from turnwire.errors import SetupError
+    from turnwire_ops.replay.check import failure_of
+
+    def replay(
+        export: Path | str,
+        *,
+        config: Path | str | None = None,
+        agent: str | None = None,
+        same_replies: bool = False,
+    ) -> None:
+        """Relative paths start at the test's own folder."""
+        folder = request.path.parent
+        settings = folder / config if config else _config(request.config)
+        try:
+            failure = failure_of(folder / export, settings, agent=agent, same_replies=same_replies)
+        except SetupError as error:
+            failure = str(error)
+        if failure:
+            pytest.fail(failure, pytrace=False)
+
+    return replay
+
+
+def _config(pytestconfig: pytest.Config) -> Path:
+    name: str = pytestconfig.getini("turnwire_config")
+    folders = [pytestconfig.rootpath, pytestconfig.invocation_params.dir]
+    return next(
+        (folder / name for folder in folders if (folder / name).exists()), folders[0] / name
+    )
