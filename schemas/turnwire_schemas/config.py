@@ -61,6 +61,15 @@ class Section(Record):
         return {key: value for key, value in data.items() if value is not None}
 
 
+class Price(Section):
+    """For a million tokens, in one currency for all models."""
+
+    input: float = Field(ge=0, allow_inf_nan=False)
+    cached: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """Input that the server had in its cache. By default, as `input`."""
+    output: float = Field(ge=0, allow_inf_nan=False)
+
+
 class ModelConfig(Section):
     api: Literal["openai", "ollama"] = "openai"
     url: Annotated[list[Url], AsList] = []
@@ -97,6 +106,8 @@ class ModelConfig(Section):
     """How long the server may stay silent before the call is tried again."""
     sampling: JsonObject = {}
     """Sent to the server, over the defaults that follow from `name`."""
+    price: Price | None = None
+    """With it, the metrics have costs beside tokens."""
 
     @model_validator(mode="after")
     def _has_a_server(self) -> Self:

@@ -18,7 +18,8 @@ from turnwire.runtime.tracing import Tracing
 from turnwire_generator import topics
 from turnwire_generator.commit.outbox import RecordLimit
 from turnwire_generator.conversation import Catalogs
-from turnwire_generator.inference.model_calls import ModelQueue
+from turnwire_generator.inference.fallback import ServedModel
+from turnwire_generator.inference.quotas import Quotas
 from turnwire_generator.inference.tokens import TokenPublisher
 from turnwire_generator.models import Model
 from turnwire_generator.partitions.gauges import Gauges
@@ -27,6 +28,7 @@ from turnwire_generator.partitions.offsets import LogOffsets
 from turnwire_generator.partitions.ownership import Ownership
 from turnwire_generator.partitions.rollout import Rollout
 from turnwire_generator.partitions.shared import Shared
+from turnwire_generator.telemetry import metrics
 from turnwire_generator.telemetry.observer import Observer
 from turnwire_schemas.base import explain
 from turnwire_schemas.calls import Catalog
@@ -105,9 +107,7 @@ async def wire(
             tombstone_retention_s=tombstone_retention_s,
             catalogs=catalogs,
             intake=Intake(config, tracing.provider.sampler),
-            queues={
-                n: ModelQueue(model, config.models[n].concurrency) for n, model in models.items()
-            },
+            queues=_serve(models, config, stack),
             tokens=TokenPublisher(token_producer, names),
             observer=Observer(config, catalogs, models, tracing),
             record_limit=RecordLimit(max_record_bytes),
@@ -115,6 +115,18 @@ async def wire(
             is_rolling_out=rollout.is_under_way,
         )
         ownership = Ownership(shared, settings.instance)
-        REGISTRY.register(shared.observer.model_metrics)
+        REGISTRY.register(shared.observer.attempts.model_metrics)
         REGISTRY.register(Gauges(shared, ownership.serving))
         yield Generator(shared, ownership, reader, rollout)
+
+
+def _serve(
+    models: dict[str, Model], config: Config, stack: AsyncExitStack
+) -> dict[str, ServedModel]:
+    quotas = Quotas(config)
+    served = {n: ServedModel(n, m, config.models[n].concurrency, quotas) for n, m in models.items()}
+    for name in {n for agent in config.agents.values() if agent.model[1:] for n in agent.model}:
+        health = served[name].health
+        metrics.MODEL_UP.labels(name).set_function(health.is_up)
+        stack.callback(health.close)
+    return served

@@ -26,7 +26,8 @@ from turnwire_generator.commit.outbox import Outbox, RecordLimit
 from turnwire_generator.commit.pending import PendingCommit
 from turnwire_generator.commit.scheduler import CommitScheduler
 from turnwire_generator.conversation import Catalogs
-from turnwire_generator.inference.model_calls import ModelQueue
+from turnwire_generator.inference.fallback import ServedModel
+from turnwire_generator.inference.quotas import Quotas
 from turnwire_generator.partitions.intake import Intake
 from turnwire_generator.partitions.partition import Partition
 from turnwire_generator.partitions.shared import Shared
@@ -87,6 +88,8 @@ class Simulation:
         }
         self.names = Config.model_validate(self.settings).names
         self.model, self.limit = ObligingModel(), RecordLimit()
+        self.models = {}
+        """By name, those that are not `model`."""
         self.logs = defaultdict(list)
         self.held = set()
         """The topics that are not being read, as behind a backlog."""
@@ -188,7 +191,7 @@ class Simulation:
 
     def _shared(self):
         config = Config.model_validate(self.settings)
-        catalogs = Catalogs(config)
+        catalogs, quotas = Catalogs(config), Quotas(config)
         for name in config.executors:
             catalogs.add(name, Catalog(tools=[HOURS, RENEW, NOTIFY]))
         return Shared(
@@ -198,7 +201,12 @@ class Simulation:
             tombstone_retention_s=0,
             catalogs=catalogs,
             intake=Intake(config, ALWAYS_OFF),
-            queues={"m": ModelQueue(self.model, 100)},
+            queues={
+                name: ServedModel(
+                    name, self.models.get(name, self.model), model.max_concurrency or 100, quotas
+                )
+                for name, model in config.models.items()
+            },
             tokens=SimpleNamespace(producer=SimpleNamespace(send=self._produce)),
             observer=Mock(),
             record_limit=self.limit,

@@ -1,14 +1,17 @@
-"""Model calls: a limit for each model, and retries until the conversation says stop."""
+"""Model calls: a slot for each, and retries until the conversation says stop.
+
+Any input that is fed may end the step that feeds it, so a step looks whether it still has its
+task after each.
+"""
 
 import asyncio
 import os
 import random
 import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 import structlog
-from msgspec import Struct
 
 from turnwire.runtime.traceparent import child_of
 from turnwire_generator.conversation import Address
@@ -21,9 +24,11 @@ from turnwire_generator.conversation.inputs import (
     PromptRefused,
     SlotGranted,
 )
+from turnwire_generator.inference.fallback import ServedModel, Step, vacate
 from turnwire_generator.inference.tokens import TokenPublisher
-from turnwire_generator.models import Model, ModelError
-from turnwire_generator.telemetry.observer import Attempt, Observer
+from turnwire_generator.models import ModelError
+from turnwire_generator.telemetry.attempts import Attempt
+from turnwire_generator.telemetry.observer import Observer
 from turnwire_schemas.events import Error, ErrorCode
 
 log = structlog.get_logger()
@@ -32,44 +37,17 @@ _FIRST_BACKOFF_S = 0.2
 _MAX_BACKOFF_S = 5.0
 
 
-class _Place(Struct, eq=False):
+class _Step(Step, eq=False, kw_only=True):
     """All that a waiting turn keeps in memory here. A burst makes a hundred thousand."""
 
     owner: "ModelCalls"
     address: Address
     thread: str
-    task: asyncio.Task[None] | None = None
     call: CallModel | None = None
+    backoff_s: float = _FIRST_BACKOFF_S
 
-
-class ModelQueue:
-    """The turns of all partitions that wait for one model."""
-
-    def __init__(self, model: Model, limit: int) -> None:
-        self.running: set[asyncio.Task[None]] = set()
-        self.limit = limit
-        self._model = model
-        self._midway: deque[_Place] = deque()
-        self._fresh: deque[_Place] = deque()
-
-    def __len__(self) -> int:
-        return len(self._midway) + len(self._fresh)
-
-    def join(self, place: _Place, *, midway: bool) -> None:
-        (self._midway if midway else self._fresh).append(place)
-        self._fill()
-
-    def _fill(self) -> None:
-        while len(self.running) < self.limit and (line := self._midway or self._fresh):
-            place = line.popleft()
-            if place.owner.holds(place):
-                place.task = asyncio.create_task(place.owner.run(place, self._model))
-                place.task.add_done_callback(self._release)
-                self.running.add(place.task)
-
-    def _release(self, task: asyncio.Task[None]) -> None:
-        self.running.discard(task)
-        self._fill()
+    def run(self) -> Coroutine[Any, Any, None]:
+        return self.owner.run(self)
 
 
 class ModelCalls:
@@ -78,106 +56,156 @@ class ModelCalls:
     def __init__(
         self,
         partition: int,
-        queues: dict[str, ModelQueue],
+        models: dict[str, ServedModel],
         tokens: TokenPublisher,
         observer: Observer,
         feed: Callable[[Address, Input], object],
     ) -> None:
         self._partition = partition
-        self._queues = queues
+        self._models = models
         self._tokens = tokens
         self._observer = observer
         self._feed = feed
-        self._places: dict[tuple[Address, str], _Place] = {}
+        self._steps: dict[tuple[Address, str], _Step] = {}
+        self._ending: _Step | None = None
+        """The step whose outcome is being fed."""
 
     def obey(self, address: Address, command: AskModel | CallModel | AbortModel) -> None:
         key = address, command.thread
         if isinstance(command, CallModel):
-            self._places[key].call = command
+            self._steps[key].call = command
         elif isinstance(command, AbortModel):
-            self._abort(key)
-        elif key not in self._places:
-            place = self._places[key] = _Place(self, *key)
-            self._queues[command.models[0]].join(place, midway=command.midway)
+            if step := self._steps.pop(key, None):
+                step.end()
+        elif key not in self._steps:
+            self._steps[key] = step = self._new_step(address, command)
+            step.begin()
 
     def abort_all(self) -> None:
-        for key in list(self._places):
-            self._abort(key)
+        steps, self._steps = self._steps.values(), {}
+        vacate(steps)
+        for step in steps:
+            step.end()
 
-    def _abort(self, key: tuple[Address, str]) -> None:
-        place = self._places.pop(key, None)
-        if place and place.task:
-            place.task.cancel()
+    def _new_step(self, address: Address, asked: AskModel) -> _Step:
+        models, last = [self._models[name] for name in asked.models], self._ending
+        # A prompt that is being fitted to a fallback must not go back to the model that failed it.
+        goes_on = last and (last.address, last.thread) == (address, asked.thread)
+        return _Step(
+            client=address.client,
+            user=asked.user,
+            midway=asked.midway,
+            models=models,
+            at=models[0],
+            failures=last.failures if last and goes_on else None,
+            owner=self,
+            address=address,
+            thread=asked.thread,
+        )
 
-    def holds(self, place: _Place) -> bool:
-        return self._places.get((place.address, place.thread)) is place
+    async def run(self, step: _Step) -> None:
+        task, step.call = step.task, None
+        self._feed(step.address, SlotGranted(step.at.name, thread=step.thread))
+        outcome = await self._persist(step, step.call) if step.call and step.task else None
+        if step.task is not task:
+            return
+        # The outcome may ask again. That step joins before the slot is free, so it can have it.
+        del self._steps[step.address, step.thread]
+        if outcome:
+            self._ending = step
+            self._feed(step.address, outcome)
+            self._ending = None
+        step.end()
 
-    async def run(self, place: _Place, model: Model) -> None:
-        address = place.address
-        self._feed(address, SlotGranted(thread=place.thread))
-        outcome = place.call and await self._persist(address, place.call, model)
-        # The place is given up first, as the outcome may ask for a new one.
-        if self.holds(place):
-            del self._places[address, place.thread]
-            if outcome:
-                self._feed(address, outcome)
+    async def _persist(self, step: _Step, call: CallModel) -> Input | None:
+        """Return None if the step has moved or ended.
 
-    async def _persist(self, address: Address, call: CallModel, model: Model) -> Input:
-        """A retry keeps its slot, so that an outage leaves the rest of the line alone."""
-        ticket, step, backoff_s = call.turn.ticket, call.turn.step, _FIRST_BACKOFF_S
+        A retry keeps its slot, so that an outage leaves the rest of the line alone.
+        """
+        traceparent = call.turn.ticket.traceparent
         while True:
             try:
-                return await self._attempt(address, call, model)
+                return await self._attempt(step, call)
             except ModelError as error:
-                if not error.retryable:
-                    return ModelFailed(
-                        ticket.request_id,
-                        step,
-                        Error.of(error.code, str(error)),
-                        thread=call.thread,
-                    )
-                cause, asked_s = str(error), error.retry_after_s or 0
+                if not error.outage:
+                    return _failed(call, error.code, str(error))
+                step.note_failure(error, was_streamed=_is_streamed(call))
+                cause = error
             except Exception:
-                log.exception("A model call broke", traceparent=ticket.traceparent)
-                failure = Error.of(ErrorCode.INTERNAL, "The model call broke. The log says why.")
-                return ModelFailed(ticket.request_id, step, failure, thread=call.thread)
-            if backoff_s == _FIRST_BACKOFF_S:
-                log.warning("Retrying a model call", cause=cause, traceparent=ticket.traceparent)
-            self._feed(address, AttemptFailed(ticket.request_id, step, cause, thread=call.thread))
-            await asyncio.sleep(max(asked_s, backoff_s * random.uniform(0.5, 1)))
-            backoff_s = min(2 * backoff_s, _MAX_BACKOFF_S)
+                log.exception("A model call broke", traceparent=traceparent)
+                return _failed(call, ErrorCode.INTERNAL, "The model call broke. The log says why.")
+            if not (model := step.best()):
+                if fault := step.lasting_fault():
+                    return _failed(call, fault.code, str(fault))
+                model = await self._back_off(step, call, cause)
+            if model is not step.at:
+                if model:
+                    step.go_to(model)
+                return None
 
-    async def _attempt(self, address: Address, call: CallModel, model: Model) -> Input:
-        turn, attempt_id = call.turn, os.urandom(10).hex()
-        attempt = Attempt(call, model, child_of(turn.ticket.traceparent), time.time())
-        step, on_text = (turn.ticket.request_id, turn.step), None
-        if turn.stream and not call.is_private:
-            publish = self._tokens.open(address, self._partition, turn, attempt_id)
+    async def _back_off(
+        self, step: _Step, call: CallModel, cause: ModelError
+    ) -> ServedModel | None:
+        """Return the model to try next, or None if the conversation has given up."""
+        ticket, waiting_room = call.turn.ticket, step.waiting_room()
+        if step.backoff_s == _FIRST_BACKOFF_S:
+            log.warning("Retrying a model call", cause=str(cause), traceparent=ticket.traceparent)
+        failed = AttemptFailed(ticket.request_id, call.turn.step, str(cause), thread=call.thread)
+        self._feed(step.address, failed)
+        if not step.task:
+            return None
+        pause_s = max(step.asked_pause_s(waiting_room), step.backoff_s * random.uniform(0.5, 1))
+        step.backoff_s = min(2 * step.backoff_s, _MAX_BACKOFF_S)
+        await asyncio.sleep(pause_s)
+        step.failures = None
+        return step.best() or waiting_room
+
+    async def _attempt(self, step: _Step, call: CallModel) -> Input:
+        turn, served, attempt_id = call.turn, step.at, os.urandom(10).hex()
+        traceparent, asked_at = child_of(turn.ticket.traceparent), time.monotonic()
+        attempt = Attempt(call, served.name, step.client, traceparent, time.time())
+        ids, on_text = (turn.ticket.request_id, turn.step), None
+        if _is_streamed(call):
+            publish = self._tokens.open(step.address, self._partition, turn, attempt_id)
 
             def on_text(text: str) -> None:
                 attempt.first_text_at = attempt.first_text_at or time.time()
                 publish(text)
 
+        def on_chunk() -> None:
+            attempt.got_chunk()
+            served.health.heard()
+
+        task, step.is_being_answered = step.task, True
         try:
-            answer = await model.answer(
+            answer = await served.model.answer(
                 call.prompt,
-                traceparent=attempt.traceparent,
+                traceparent=traceparent,
                 tracestate=turn.ticket.tracestate,
                 on_text=on_text,
                 on_server=attempt.goes_to,
-                on_chunk=attempt.got_chunk,
+                on_chunk=on_chunk,
             )
         except BaseException as error:
-            self._observer.attempt_ended(attempt, error)
+            self._observer.attempts.ended(attempt, error)
+            if step.task is task:
+                step.is_being_answered = False
             if isinstance(error, ModelError) and error.is_overflow and not attempt.first_text_at:
-                return PromptRefused(*step, str(error), error.stated_window, thread=call.thread)
+                return PromptRefused(*ids, str(error), error.stated_window, thread=call.thread)
             raise
-        self._observer.attempt_ended(attempt, answer)
+        self._observer.attempts.ended(attempt, answer)
+        served.charge(step, answer.tokens.input + answer.tokens.output)
+        served.health.answered(asked_at)
+        was_streamed = bool(attempt.first_text_at)
         return ModelAnswered(
-            *step,
-            attempt_id,
-            attempt.start,
-            answer,
-            bool(attempt.first_text_at),
-            thread=call.thread,
+            *ids, attempt_id, attempt.start, answer, was_streamed, thread=call.thread
         )
+
+
+def _is_streamed(call: CallModel) -> bool:
+    return call.turn.stream and not call.is_private
+
+
+def _failed(call: CallModel, code: ErrorCode, message: str) -> ModelFailed:
+    request_id, error = call.turn.ticket.request_id, Error.of(code, message)
+    return ModelFailed(request_id, call.turn.step, error, thread=call.thread)

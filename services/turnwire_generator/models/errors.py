@@ -5,7 +5,7 @@ import math
 import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Literal
 
 from turnwire_schemas.events import ErrorCode
 
@@ -29,15 +29,29 @@ _OVER_A_MINUTES_TOKENS = re.compile(r"Request too large for .{1,200} tokens per 
 _SPENT = re.compile(r"insufficient_quota|budget_exceeded|quotaId\W+\w*PerDay")
 _RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")
 
+Outage = Literal["fault", "rationing", "setup"]
+"""Why another model might answer. Waiting does not mend `setup`: a key, a name or a quota."""
+
 
 class ModelError(Exception):
     """One attempt to ask a model failed. The text names the cause, and clients may read it."""
 
     def __init__(
-        self, code: ErrorCode, message: str, *, retry_after_s: float | None = None, said: str = ""
+        self,
+        code: ErrorCode,
+        message: str,
+        *,
+        retry_after_s: float | None = None,
+        said: str = "",
+        outage: Outage | None = None,
+        silent_s: float = 0,
     ):
         super().__init__(message)
         self.code = code
+        self.outage: Outage | None = outage or ("fault" if self.retryable else None)
+        """None if it is the request that the server found fault with."""
+        self.silent_s = silent_s
+        """For how long nothing came, if that is the failure."""
         self.said = said
         """All that the server said, where it found fault with the request. Never shown."""
         self.retry_after_s = retry_after_s
@@ -63,8 +77,12 @@ class ModelError(Exception):
         return int(found[1]) if found else None
 
 
-def unavailable(cause: str) -> ModelError:
-    return ModelError(ErrorCode.MODEL_UNAVAILABLE, f"The model server {cause}.")
+def unavailable(cause: str, *, silent_s: float = 0) -> ModelError:
+    return ModelError(ErrorCode.MODEL_UNAVAILABLE, f"The model server {cause}.", silent_s=silent_s)
+
+
+def unusable(message: str, said: str = "") -> ModelError:
+    return ModelError(ErrorCode.MODEL_ERROR, message, said=said, outage="setup")
 
 
 def filtered() -> ModelError:
@@ -76,8 +94,8 @@ def refusal(status: int, body: bytes, retry_after: str | None) -> ModelError:
     """Classify a response whose status is not 200."""
     if status in (401, 403):
         # Such a body often quotes part of the key.
-        message = f"The model server answered {status}. Check the key that `api_key_env` names."
-        return ModelError(ErrorCode.MODEL_ERROR, message)
+        advice = "Check the key that `api_key_env` names."
+        return unusable(f"The model server answered {status}. {advice}")
     if status == 407:
         return refused_by_proxy(status)
     text = body.decode(errors="replace")
@@ -90,26 +108,33 @@ def refusal(status: int, body: bytes, retry_after: str | None) -> ModelError:
     if status == 413 or (_OVERFLOW if blames_request else _OVER_A_MINUTES_TOKENS).search(text):
         return ModelError(ErrorCode.CONTEXT_OVERFLOW, message)
     said = text if blames_request else ""
-    if (status in (408, 429) or status >= 500) and not _is_spent(text):
+    if status in (402, 404) or _is_spent(text):
+        return unusable(message, said)
+    if status in (408, 429) or status >= 500:
         delay = _RETRY_DELAY.search(text)
         wait_s = _seconds(retry_after or (delay[1] if delay else None))
-        return ModelError(ErrorCode.MODEL_UNAVAILABLE, message, retry_after_s=wait_s, said=said)
+        outage: Outage = "rationing" if status == 429 else "fault"
+        return ModelError(
+            ErrorCode.MODEL_UNAVAILABLE, message, retry_after_s=wait_s, said=said, outage=outage
+        )
     return ModelError(ErrorCode.MODEL_ERROR, message, said=said)
 
 
 def refused_by_proxy(status: int) -> ModelError:
     message = f"The proxy answered {status}. Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
     is_passing = status in (408, 429) or status >= 500
-    return ModelError(ErrorCode.MODEL_UNAVAILABLE if is_passing else ErrorCode.MODEL_ERROR, message)
+    return ModelError(ErrorCode.MODEL_UNAVAILABLE, message) if is_passing else unusable(message)
 
 
 def reported(error: Any) -> ModelError:
     """Classify an error that arrived after the status 200."""
     detail, said = _detail(error), str(error)
-    code = ErrorCode.MODEL_ERROR if _is_spent(said) else ErrorCode.MODEL_UNAVAILABLE
+    message = f"The model server reported an error: {detail}"
     if _OVERFLOW.search(detail):
-        code = ErrorCode.CONTEXT_OVERFLOW
-    return ModelError(code, f"The model server reported an error: {detail}", said=said)
+        return ModelError(ErrorCode.CONTEXT_OVERFLOW, message, said=said)
+    if _is_spent(said):
+        return unusable(message, said)
+    return ModelError(ErrorCode.MODEL_UNAVAILABLE, message, said=said)
 
 
 def _is_spent(text: str) -> bool:

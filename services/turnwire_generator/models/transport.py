@@ -11,9 +11,14 @@ from yarl import URL
 from turnwire_generator.dialects import TooLongError
 from turnwire_generator.models.access import ServerAccess
 from turnwire_generator.models.api import Api, Delta
-from turnwire_generator.models.errors import ModelError, refusal, refused_by_proxy, unavailable
+from turnwire_generator.models.errors import (
+    ModelError,
+    refusal,
+    refused_by_proxy,
+    unavailable,
+    unusable,
+)
 from turnwire_schemas.config import ModelConfig
-from turnwire_schemas.events import ErrorCode
 from turnwire_schemas.limits import MAX_RECORD_BYTES
 
 _CONNECT_TIMEOUT_S = 10
@@ -96,15 +101,17 @@ class Transport:
         """Word a network error. Its own text would hold the URL."""
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             message = "The model server's certificate is not trusted. Check `url` and `ca_file`."
-            return ModelError(ErrorCode.MODEL_ERROR, message)
+            return unusable(message)
         if isinstance(error, aiohttp.ClientHttpProxyError):
             return refused_by_proxy(error.status)
         if isinstance(error, aiohttp.ClientProxyConnectionError):
             return unavailable("is behind a proxy that cannot be reached (HTTPS_PROXY, HTTP_PROXY)")
         if isinstance(error, aiohttp.ConnectionTimeoutError):
-            return unavailable(f"took no connection within {_CONNECT_TIMEOUT_S} s")
+            return unavailable(
+                f"took no connection within {_CONNECT_TIMEOUT_S} s", silent_s=_CONNECT_TIMEOUT_S
+            )
         if isinstance(error, TimeoutError):
-            return unavailable(f"was silent for {self._timeout_s:g} s")
+            return unavailable(f"was silent for {self._timeout_s:g} s", silent_s=self._timeout_s)
         if isinstance(error, aiohttp.ClientConnectorError):
             if isinstance(error.os_error, ConnectionRefusedError):
                 return unavailable("refused the connection")
@@ -116,8 +123,8 @@ class Transport:
         message = str(error)
         for secret in self._access.secrets:
             message = message.replace(secret, "***")
-        message = message[:_MAX_ERROR_CHARS].encode(errors="replace").decode()
-        return ModelError(error.code, message, retry_after_s=error.retry_after_s, said=error.said)
+        error.args = (message[:_MAX_ERROR_CHARS].encode(errors="replace").decode(),)
+        return error
 
 
 async def _read(response: aiohttp.ClientResponse, most_bytes: int) -> bytes:

@@ -153,7 +153,7 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
         running: set[asyncio.Task[None]] = set()
         for queue in self._shared.queues.values():
             queue.limit = 0
-            running |= queue.running
+            running |= queue.tasks
         if running:
             await asyncio.wait(running, timeout=_DRAIN_S)
         if ending := [tenure for tenure in self._tenures.values() if tenure.cancel()]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_generator.commit.outbox import RecordLimit
 from turnwire_generator.conversation import Catalogs
-from turnwire_generator.inference.model_calls import ModelQueue
+from turnwire_generator.inference.fallback import ServedModel
 from turnwire_generator.inference.tokens import TokenPublisher
 from turnwire_generator.partitions.intake import Intake
 from turnwire_generator.partitions.offsets import LogOffsets
@@ -26,7 +26,7 @@ class Shared:
     tombstone_retention_s: float
     catalogs: Catalogs
     intake: Intake
-    queues: dict[str, ModelQueue]
+    queues: dict[str, ServedModel]
     tokens: TokenPublisher
     observer: Observer
     record_limit: RecordLimit

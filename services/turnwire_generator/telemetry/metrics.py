@@ -1,6 +1,6 @@
 """The generator's Prometheus metrics."""
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Gauge, Histogram
 
 from turnwire.runtime.metrics import SECONDS
 
@@ -32,7 +32,15 @@ FIRST_TOKEN_SECONDS = Histogram(
     "turnwire_first_token_seconds", "Until a streamed call's first text", ["model"], buckets=SECONDS
 )
 MODEL_ERRORS = Counter("turnwire_model_errors", "Failed model calls", ["model", "code"])
-TOKENS = Counter("turnwire_tokens", "Tokens: input, output, and cached input", ["model", "kind"])
+TOKENS = Counter(
+    "turnwire_tokens",
+    "Tokens: input, output, and cached input",
+    ["client", "agent", "model", "kind"],
+)
+COST = Counter("turnwire_cost", "Tokens at their model's `price`", ["client", "agent", "model"])
+FALLBACKS = Counter("turnwire_fallbacks", "Answers of a fallback model", ["agent", "model"])
+MODEL_UP = Gauge("turnwire_model_up", "0 while steps go to a fallback instead", ["model"])
+SUMMARIES = Counter("turnwire_summaries", "Summaries of old turns", ["agent", "outcome"])
 PARSE_FAILURES = Counter("turnwire_parse_failures", "Answers with unreadable calls", ["model"])
 UNKNOWN_FIELDS = Counter("turnwire_unknown_fields", "Requests with unknown fields", ["client"])
 LIMITED = Counter("turnwire_limited_messages", "Messages over a limit", ["client", "limit"])

@@ -7,35 +7,24 @@ the ticket, so spans that other processes recorded under it, before any crash, s
 import time
 from typing import Any
 
-import msgspec
-from opentelemetry.trace import SpanKind
-from yarl import URL
-
 from turnwire.runtime.metrics import series
 from turnwire.runtime.traceparent import child_of, span_id_of
 from turnwire.runtime.tracing import Tracing
 from turnwire_generator.conversation import Address, Catalogs, Ticket
 from turnwire_generator.conversation.commands import (
-    CallModel,
     Note,
     NoteSubAgent,
     NoteWait,
     Publish,
 )
 from turnwire_generator.conversation.waits import ForClient, ForDeferred
-from turnwire_generator.models import Model, ModelError
-from turnwire_generator.prompt import (
-    Answer,
-    AssistantMessage,
-    StoredMessage,
-    SystemMessage,
-    ToolMessage,
-)
+from turnwire_generator.models import Model
 from turnwire_generator.telemetry import metrics
-from turnwire_generator.telemetry.model_metrics import Labels, ModelMetrics
+from turnwire_generator.telemetry.attempts import AttemptObserver
 from turnwire_schemas.config import Config
 from turnwire_schemas.events import (
     AgentChanged,
+    ConversationSummarized,
     ErrorCode,
     Terminal,
     ToolFinished,
@@ -48,26 +37,6 @@ _NOTABLE_WAIT_S = 0.05
 """A shorter wait in the queue gets no span of its own."""
 
 
-class Attempt(msgspec.Struct):
-    """One request to a model server."""
-
-    call: CallModel
-    model: Model
-    traceparent: str
-    start: float
-    first_text_at: float | None = None
-    first_chunk_at: float | None = None
-    """Of a stream. It may hold reasoning or a call, and no text."""
-    server: URL | None = None
-    """The replica that was asked last."""
-
-    def goes_to(self, server: URL) -> None:
-        self.server = server
-
-    def got_chunk(self) -> None:
-        self.first_chunk_at = self.first_chunk_at or time.time()
-
-
 class Observer:
     def __init__(
         self, config: Config, catalogs: Catalogs, models: dict[str, Model], tracing: Tracing
@@ -78,7 +47,7 @@ class Observer:
             name: models[agent.model[0]].provider for name, agent in config.agents.items()
         }
         self._tracing = tracing
-        self.model_metrics = ModelMetrics(tracing.meter())
+        self.attempts = AttemptObserver(config, models, tracing)
 
     def committed(self, address: Address, commands: list[Note]) -> None:
         for command in commands:
@@ -92,6 +61,8 @@ class Observer:
                     self._turn_ended(address, event, ticket)
                 elif type(event) is AgentChanged:
                     series(metrics.HANDOFFS, event.previous, event.agent).inc()
+                elif type(event) is ConversationSummarized:
+                    series(metrics.SUMMARIES, ticket.agent, "failed" if event.error else "ok").inc()
             elif isinstance(command, NoteWait):
                 self._wait_ended(command)
             else:
@@ -118,41 +89,6 @@ class Observer:
             }
             error = str(note.error.code) if note.error else None
             self._agent_span(address, ticket, ticket.agent, attributes, error)
-
-    def attempt_ended(self, attempt: Attempt, outcome: Answer | BaseException) -> None:
-        ticket, end = attempt.call.turn.ticket, time.time()
-        model = attempt.call.turn.model or self._config.agents[ticket.agent].model[0]
-        if isinstance(outcome, Answer):
-            series(metrics.MODEL_SECONDS, model).observe(end - attempt.start)
-            series(metrics.TOKENS, model, "input").inc(max(0, outcome.tokens.input))
-            series(metrics.TOKENS, model, "output").inc(max(0, outcome.tokens.output))
-            series(metrics.TOKENS, model, "cached").inc(max(0, outcome.tokens.cached))
-            if outcome.problem:
-                series(metrics.PARSE_FAILURES, model).inc()
-        elif isinstance(outcome, ModelError) and not outcome.is_overflow:
-            series(metrics.MODEL_ERRORS, model, outcome.code).inc()
-        if attempt.first_text_at:
-            series(metrics.FIRST_TOKEN_SECONDS, model).observe(
-                attempt.first_text_at - attempt.start
-            )
-        labels = _labels(attempt, self._config.models[model].name, outcome)
-        self._measure(attempt, labels, outcome, end)
-        if self._tracing.records(ticket.traceparent):
-            self._chat_span(attempt, labels, outcome, end)
-
-    def _measure(
-        self, attempt: Attempt, labels: Labels, outcome: Answer | BaseException, end: float
-    ) -> None:
-        observe = self.model_metrics.observe
-        observe("duration", labels, max(0, end - attempt.start))
-        if attempt.first_chunk_at:
-            waited_s = max(0, attempt.first_chunk_at - attempt.start)
-            observe("first_chunk", labels._replace(error=""), waited_s)
-        # A server that reports no usage leaves zeros, which are no measurement.
-        if isinstance(outcome, Answer) and outcome.tokens.input > 0:
-            observe("input", labels, outcome.tokens.input)
-            observe("output", labels, max(0, outcome.tokens.output))
-            observe("cached", labels, max(0, outcome.tokens.cached))
 
     def _turn_started(self, event: TurnStarted, ticket: Ticket) -> None:
         started_at = event.time.timestamp()
@@ -219,41 +155,6 @@ class Observer:
             error=error,
         )
 
-    def _chat_span(
-        self, attempt: Attempt, labels: Labels, outcome: Answer | BaseException, end: float
-    ) -> None:
-        prompt, ticket = attempt.call.prompt, attempt.call.turn.ticket
-        attributes: dict[str, Any] = {
-            **labels.attributes(),
-            "gen_ai.conversation.id": prompt.conversation_id,
-        }
-        if isinstance(outcome, Answer):
-            attributes["gen_ai.response.finish_reasons"] = (outcome.finish_reason,)
-            attributes["gen_ai.usage.input_tokens"] = outcome.tokens.input
-            attributes["gen_ai.usage.output_tokens"] = outcome.tokens.output
-            attributes["gen_ai.usage.cache_read.input_tokens"] = outcome.tokens.cached
-        if attempt.first_chunk_at:
-            waited_s = attempt.first_chunk_at - attempt.start
-            attributes["gen_ai.response.time_to_first_chunk"] = waited_s
-        if self._tracing.captures_content:
-            attributes["gen_ai.system_instructions"] = _json([_text(prompt.instructions)])
-            attributes["gen_ai.input.messages"] = _json(list(map(_message, prompt.messages)))
-            if isinstance(outcome, Answer):
-                reply = _message(AssistantMessage(outcome.content, outcome.calls))
-                reply["finish_reason"] = outcome.finish_reason
-                attributes["gen_ai.output.messages"] = _json([reply])
-        self._tracing.record(
-            f"chat {labels.model}",
-            traceparent=attempt.traceparent,
-            tracestate=ticket.tracestate,
-            parent_span_id=span_id_of(ticket.traceparent),
-            start=attempt.start,
-            end=end,
-            attributes=attributes,
-            kind=SpanKind.CLIENT,
-            error=labels.error,
-        )
-
     def _child(
         self,
         name: str,
@@ -275,32 +176,3 @@ class Observer:
                 attributes=attributes,
                 error=error,
             )
-
-
-def _labels(attempt: Attempt, model: str, outcome: Answer | BaseException) -> Labels:
-    error, server = "", attempt.server or URL()
-    if not isinstance(outcome, Answer):
-        error = str(outcome.code) if isinstance(outcome, ModelError) else type(outcome).__name__
-    return Labels(attempt.model.provider, model, server.host or "", server.port or 0, error)
-
-
-def _message(message: StoredMessage) -> dict[str, Any]:
-    if isinstance(message, ToolMessage):
-        part = {"type": "tool_call_response", "id": message.call_id, "response": message.content}
-        return {"role": "tool", "parts": [part]}
-    if isinstance(message, AssistantMessage):
-        calls = [
-            {"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}
-            for call in message.calls
-        ]
-        return {"role": "assistant", "parts": [_text(message.content), *calls]}
-    role = "system" if isinstance(message, SystemMessage) else "user"
-    return {"role": role, "parts": [_text(message.content)]}
-
-
-def _text(content: str) -> dict[str, Any]:
-    return {"type": "text", "content": content}
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
