@@ -109,7 +109,7 @@ class ReplyTo(Record):
     """The partition of `<ns>.results.<executor>` to write to."""
 
 
-def group_of(user: str | None) -> int:
+def user_group(user: str | None) -> int:
     """Many users share each number, so it does not tell an executor who the user is."""
     return 1 + zlib.crc32(user.encode()) % 255 if user else 0
 

@@ -1,8 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
+from tests.conversation.driver import Driver, call, spec
 from turnwire_schemas.requests import Message
-from turnwire_schemas.validation import CHECKS, Validator
 
 ROW = {"properties": {"code": {"pattern": "^[A-Z]+$"}, "count": {"type": "integer"}}}
 
@@ -13,13 +13,15 @@ def with_tools(schemas):
 
 
 def test_the_calls_of_a_step_share_a_budget_but_an_ordinary_one_is_always_checked():
-    rows, row = Validator({"items": ROW}), {"code": "A", "count": 1}
-    with CHECKS.shared():
-        problems = [rows.problem([row] * 1500) for _ in range(128)]
-        assert (rows.problem([row] * 5), problems[0]) == (None, None)
-        assert "does not match" in rows.problem([{"code": "a"}])
-    assert "it and the calls before it take too many steps" in problems[-1]
-    assert rows.problem([row] * 1500) is None
+    driver = Driver(tools=[spec("save", {"rows": {"items": ROW}}, needs_approval=False)])
+    large = [
+        call("save", rows=[{"code": "A", "count": n}] * 1500 + [{"code": "a"}]) for n in range(30)
+    ]
+    driver.make(*large, call("save", rows=[{"code": "Z"}] * 5))
+    refused = [event for event in driver.events if event.type == "tool.finished"]
+    assert "it and the calls before it take too many steps" in refused[-1].content
+    assert "does not match" in refused[0].content
+    assert [len(each.arguments["rows"]) for each in driver.calls] == [5]
 
 
 def test_a_requests_client_tools_share_one_limit_on_compiling():

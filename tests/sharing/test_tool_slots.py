@@ -1,15 +1,16 @@
 import asyncio
 
+from tests.conversation.driver import Driver, call
 from turnwire_executor.slots import Slots
 
 
 async def waiting(slots, order, *callers):
-    async def call(client, user):
+    async def run(client, user):
         await slots.take(client, user)
         order.append((client, user))
         slots.release()
 
-    tasks = [asyncio.create_task(call(*caller)) for caller in callers]
+    tasks = [asyncio.create_task(run(*caller)) for caller in callers]
     await asyncio.sleep(0)
     return tasks
 
@@ -32,3 +33,14 @@ async def test_no_slot_is_lost_to_a_call_that_is_cancelled_before_or_as_it_gets_
     just_then.cancel()
     await last
     assert (order, slots.take_free(), slots.take_free()) == ([("c", 0)], True, False)
+
+
+def test_calls_tell_their_users_apart_without_naming_them():
+    def call_of(user):
+        driver = Driver()
+        driver.make(call("hours", branch="central"), user=user)
+        return driver.calls[0]
+
+    calls = [call_of(user) for user in ("ada", "ada", "grace", None)]
+    assert calls[0].user_group == calls[1].user_group != calls[2].user_group != calls[3].user_group
+    assert b"grace" not in calls[2].encode()

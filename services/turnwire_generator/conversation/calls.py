@@ -29,7 +29,7 @@ from turnwire_generator.conversation.waits import (
 )
 from turnwire_generator.prompt import ToolMessage
 from turnwire_generator.values import replace
-from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Status, Withdrawal
+from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Status, Withdrawal, user_group
 from turnwire_schemas.events import ToolCalled, ToolFinished
 
 _RESULT_GRACE_S = 2
@@ -87,6 +87,7 @@ def dispatch(t: Transition, call: OpenCall, tool: GrantedTool) -> None:
         expires_at=shown_expiry(t, expires_at),
         max_result_bytes=tool.grant.max_result_bytes,
         reply_to=t.reply_to,
+        user_group=user_group(t.conversation.user),
     )
     t.commands.append(Dispatch(tool.executor, record, ticket))
     announce(t, call, tool.executor)

@@ -17,7 +17,7 @@ from turnwire_generator.conversation.transition import Transition, moment
 from turnwire_generator.conversation.waits import ForExecutor
 from turnwire_generator.values import replace
 from turnwire_schemas.base import JsonObject
-from turnwire_schemas.calls import HOOK_TIMEOUT_S, Call, HookArguments, HookText
+from turnwire_schemas.calls import HOOK_TIMEOUT_S, Call, HookArguments, HookText, user_group
 from turnwire_schemas.config import Config, ExecutorConfig
 from turnwire_schemas.requests import Message
 
@@ -104,6 +104,7 @@ def screen(
         expires_at=moment(expires_at),
         max_result_bytes=config.kafka.limits.request,
         reply_to=t.reply_to,
+        user_group=user_group(t.conversation.user),
         is_hook=True,
     )
     t.commands.append(Dispatch(executor, call, ticket))

@@ -28,7 +28,7 @@ from turnwire_generator.values import replace
 from turnwire_schemas.events import Error, ErrorCode, StepFinished
 from turnwire_schemas.limits import json_problem
 from turnwire_schemas.strict_json import read_value
-from turnwire_schemas.validation import Validator
+from turnwire_schemas.validation import CHECKS, Validator
 
 _MAX_CORRECTIONS = 2
 _CODE_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
@@ -228,7 +228,8 @@ def _make_calls(t: Transition, answer: Answer, attempt: str) -> None:
     fits = answer.extras and len(encode(answer.extras)) <= t.world.config.kafka.limits.request
     extras = answer.extras if fits else None
     t.remember(AssistantMessage(answer.content, made, extras, t.take_basis()))
-    checked = [admission.check(t, call) for call in admission.open_all(t, made)]
+    with CHECKS.shared():
+        checked = [admission.check(t, call) for call in admission.open_all(t, made)]
     marks = [fingerprint(call.tool, call.arguments) for call, _ in checked]
     repeats = [t.turn.fingerprints.count(mark) for mark in marks]
     t.turn = replace(
