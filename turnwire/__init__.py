@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from turnwire_schemas.events import ApprovalRequested as ApprovalRequested
     from turnwire_schemas.events import ConversationAppended as ConversationAppended
     from turnwire_schemas.events import ConversationErased as ConversationErased
+    from turnwire_schemas.events import ConversationForked as ConversationForked
+    from turnwire_schemas.events import ConversationImported as ConversationImported
+    from turnwire_schemas.events import ConversationSummarized as ConversationSummarized
     from turnwire_schemas.events import Error as Error
     from turnwire_schemas.events import ErrorCode as ErrorCode
     from turnwire_schemas.events import Event as Event
@@ -54,13 +57,22 @@ if TYPE_CHECKING:
     from turnwire_schemas.events import TurnEvent as TurnEvent
     from turnwire_schemas.events import TurnFailed as TurnFailed
     from turnwire_schemas.events import TurnStarted as TurnStarted
+    from turnwire_schemas.history import Entry as Entry
+    from turnwire_schemas.queries import Approvals as Approvals
+    from turnwire_schemas.queries import Conversations as Conversations
+    from turnwire_schemas.queries import History as History
+    from turnwire_schemas.queries import StoredConversation as StoredConversation
+    from turnwire_schemas.queries import WaitingApproval as WaitingApproval
     from turnwire_schemas.requests import Append as Append
     from turnwire_schemas.requests import Approval as Approval
     from turnwire_schemas.requests import Cancel as Cancel
     from turnwire_schemas.requests import ClientResult as ClientResult
     from turnwire_schemas.requests import ClientTool as ClientTool
     from turnwire_schemas.requests import Erase as Erase
+    from turnwire_schemas.requests import Fork as Fork
+    from turnwire_schemas.requests import Import as Import
     from turnwire_schemas.requests import Message as Message
+    from turnwire_schemas.requests import Settle as Settle
 else:
     _HOMES = {
         name.asname: node.module

@@ -1,6 +1,6 @@
 """Finds the earlier call that a waiting one may repeat, for whatever shows it to a person."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from turnwire_schemas.base import JsonObject, Record
 from turnwire_schemas.events import (
@@ -26,6 +26,15 @@ class EarlierCall(Record):
     in_background: bool = False
 
 
+class WaitingApproval(ApprovalRequested):
+    """A call that waits for a person. From what is stored, `seq` is its conversation's latest."""
+
+    in_background: bool = False
+    """Its turn has gone on without it. `expires_at` is then that of `tool.backgrounded`."""
+    earlier_call: EarlierCall | None = None
+    """The call that this one may repeat, as it stands now."""
+
+
 def earlier_call(call: ApprovalRequested, events: Sequence[CallEvent] = ()) -> EarlierCall | None:
     """Of the calls that `call` may repeat, the one that is likeliest to have gone through.
 
@@ -43,7 +52,10 @@ def earlier_call(call: ApprovalRequested, events: Sequence[CallEvent] = ()) -> E
         for each in events
         if isinstance(each, ToolCalled | ApprovalRequested)
     }
-    if named:
+    if isinstance(call, WaitingApproval) and (known := call.earlier_call):
+        named, found[known.call_id] = known.call_id, known
+        arguments |= {known.call_id: known.arguments} if known.arguments is not None else {}
+    elif named:
         is_pending = call.reason == "pending"
         found[named] = EarlierCall(
             call_id=named,
@@ -70,7 +82,12 @@ def earlier_call(call: ApprovalRequested, events: Sequence[CallEvent] = ()) -> E
                 content=None if event.status == "outcome_unknown" else event.content,
                 in_background=in_background,
             )
-    return max(reversed(found.values()), key=_likelihood, default=None)
+    return likeliest(found.values())
+
+
+def likeliest(calls: Iterable[EarlierCall]) -> EarlierCall | None:
+    """To have gone through. Of equals, the last."""
+    return max(reversed([*calls]), key=_likelihood, default=None)
 
 
 def _likelihood(call: EarlierCall) -> int:

@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, TypedDict, Unpack, cast, overload
 
+from turnwire.client import reading
 from turnwire.client.client_tools import Answering, OnCall, check_on_call, written
 from turnwire.client.connection import Connection, Items, new_id
 from turnwire.client.feed import Feed
@@ -12,6 +13,15 @@ from turnwire.client.waiting import Submitted, Wait, ending_of, reply_in
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_schemas import events as e
 from turnwire_schemas.base import JsonObject, unknown
+from turnwire_schemas.queries import (
+    MAX_LIMIT,
+    Approvals,
+    ApprovalsQuery,
+    Conversations,
+    History,
+    HistoryQuery,
+    ListQuery,
+)
 from turnwire_schemas.requests import (
     Append,
     Approval,
@@ -19,14 +29,17 @@ from turnwire_schemas.requests import (
     ClientResult,
     ClientTool,
     Erase,
+    Fork,
     Message,
     Request,
+    Settle,
 )
 
 Appended: TypeAlias = e.ConversationAppended | e.RequestRepeated
 Decided: TypeAlias = e.ToolCalled | e.ToolFinished
 Cancelled: TypeAlias = e.TurnCancelled | e.ToolFinished
 Erased: TypeAlias = e.ConversationErased | e.RequestRepeated
+Forked: TypeAlias = e.ConversationForked | e.RequestRepeated
 
 _ENDINGS = frozenset({"turn.completed", "turn.failed", "turn.cancelled", "request.repeated"})
 _CALLS_AND_ENDINGS = _ENDINGS | {"tool.requested"}
@@ -37,6 +50,7 @@ class TurnOptions(TypedDict, total=False):
 
     conversation_id: str
     request_id: str | None
+    user: str | None
     agent: str | None
     instructions: str | None
     tools: list[str] | None
@@ -125,8 +139,13 @@ class Client:
         *,
         arguments: JsonObject | None = None,
         by: str | None = None,
+        groups: list[str] | None = None,
     ) -> Decided:
-        """Let a waiting call run, with other `arguments` if they are given."""
+        """Let a waiting call run, with other `arguments` if they are given.
+
+        Raises:
+            TurnError: It is not waiting, or its rule names `approvers` that are not among `groups`.
+        """
         return await self.submit(
             Approval(
                 conversation_id=conversation_id,
@@ -134,6 +153,7 @@ class Client:
                 decision="approve",
                 arguments=arguments,
                 by=by,
+                groups=groups or [],
             )
         )
 
@@ -144,6 +164,7 @@ class Client:
         *,
         reason: str | None = None,
         by: str | None = None,
+        groups: list[str] | None = None,
     ) -> e.ToolFinished:
         """Refuse a waiting call. The model reads `reason`."""
         rejection = Approval(
@@ -152,6 +173,7 @@ class Client:
             decision="reject",
             reason=reason,
             by=by,
+            groups=groups or [],
         )
         return cast(e.ToolFinished, await self.submit(rejection))
 
@@ -191,6 +213,110 @@ class Client:
         """Cancel the conversation's turns and delete its history, once for each `request_id`."""
         return await self.submit(Erase(conversation_id=conversation_id, request_id=request_id))
 
+    async def fork(
+        self,
+        source: str,
+        conversation_id: str | None = None,
+        *,
+        through: str | None = None,
+        request_id: str | None = None,
+    ) -> Forked:
+        """Start a conversation as a copy of `source`. No tool runs.
+
+        Args:
+            source: The conversation to copy.
+            conversation_id: The copy's, which must hold nothing. By default, a new one.
+            through: The `request_id` of the last turn to keep. By default, the last that has ended.
+            request_id: Makes a retry safe, together with `conversation_id`.
+        """
+        name = new_id() if conversation_id is None else conversation_id
+        return await self.submit(
+            Fork(conversation_id=name, source=source, through=through, request_id=request_id)
+        )
+
+    async def settle(
+        self,
+        conversation_id: str,
+        call_id: str,
+        *,
+        happened: bool,
+        note: str | None = None,
+        by: str | None = None,
+    ) -> e.ToolLateResult:
+        """Say whether a call that ended `outcome_unknown` took effect. The model reads `note`."""
+        settled = Settle(
+            conversation_id=conversation_id, call_id=call_id, happened=happened, note=note, by=by
+        )
+        return await self.submit(settled)
+
+    async def history(
+        self,
+        conversation_id: str,
+        *,
+        thread: str = "",
+        limit: int | None = None,
+        cursor: int | None = None,
+        from_end: bool = False,
+    ) -> History:
+        """Read a conversation's stored messages, however old, and what waits in it.
+
+        Args:
+            conversation_id: The conversation.
+            thread: One of an earlier answer's `threads`: a sub-agent's, or the summaries.
+            limit: Read one page of at most this many, up to 1,000. By default, all are read.
+            cursor: The `next` of the page before.
+            from_end: Start with the latest page.
+
+        Raises:
+            TurnError: With the code `not_found`, or `unavailable` if no generator answers.
+        """
+        query = HistoryQuery(
+            conversation_id=conversation_id,
+            thread=thread,
+            limit=_page_size(limit),
+            cursor=cursor,
+            from_end=from_end,
+        )
+        return await reading.history(self._connection, query, whole=limit is None)
+
+    async def conversations(
+        self,
+        *,
+        user: str | None = None,
+        prefix: str = "",
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Conversations:
+        """List the stored conversations of a `user`, or with an id's `prefix`, or all of them.
+
+        `limit` and `cursor` are as for `history`.
+        """
+        after = reading.position_of(cursor)
+        query = ListQuery(user=user, prefix=prefix, limit=_page_size(limit), after=after)
+        return await reading.conversations(self._connection, query, whole=limit is None)
+
+    async def approvals(
+        self,
+        conversation_id: str | None = None,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Approvals:
+        """List the calls that wait for a person, in one conversation or in all.
+
+        `limit` and `cursor` are as for `history`.
+        """
+        query = ApprovalsQuery(
+            conversation_id=conversation_id,
+            limit=_page_size(limit),
+            after=reading.position_of(cursor),
+        )
+        return await reading.approvals(self._connection, query, whole=limit is None)
+
+    @overload
+    async def submit(self, request: Fork) -> Forked: ...
+    @overload
+    async def submit(self, request: Settle) -> e.ToolLateResult: ...
     @overload
     async def submit(self, request: Append) -> Appended: ...
     @overload
@@ -244,6 +370,10 @@ def check_options(options: Iterable[str], *other_keywords: str) -> None:
     for name in options:
         if name not in known:
             raise TypeError(unknown("option", name, [*known, *other_keywords]))
+
+
+def _page_size(limit: int | None) -> int:
+    return MAX_LIMIT if limit is None else limit
 
 
 def _message(content: str, options: TurnOptions, *, stream: bool = False) -> Message:

@@ -12,6 +12,7 @@ from turnwire.client.asynchronous import (
     Client,
     Decided,
     Erased,
+    Forked,
     TurnOptions,
     check_options,
 )
@@ -27,12 +28,22 @@ from turnwire_schemas.events import (
     Event,
     Terminal,
     ToolFinished,
+    ToolLateResult,
     ToolRequested,
     TurnCancelled,
     TurnCompleted,
 )
 from turnwire_schemas.queries import DEFAULT_TIMEOUT_S, PageT, Query
-from turnwire_schemas.requests import Append, Approval, Cancel, ClientResult, Erase, Request
+from turnwire_schemas.requests import (
+    Append,
+    Approval,
+    Cancel,
+    ClientResult,
+    Erase,
+    Fork,
+    Request,
+    Settle,
+)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -158,6 +169,11 @@ class SyncClient(Blocking[_Session]):
     approve = _blocking(Client.approve)
     reject = _blocking(Client.reject)
     erase = _blocking(Client.erase)
+    fork = _blocking(Client.fork)
+    settle = _blocking(Client.settle)
+    history = _blocking(Client.history)
+    conversations = _blocking(Client.conversations)
+    approvals = _blocking(Client.approvals)
     send = _blocking(Client.send)
     events = _iterating(Client.events)  # Not read ahead: a topic can be larger than memory.
     follow_ups = _iterating(Client.follow_ups)
@@ -176,6 +192,10 @@ class SyncClient(Blocking[_Session]):
             Cancel(conversation_id=conversation_id, request_id=request_id, call_id=call_id)
         )
 
+    @overload
+    def submit(self, request: Fork) -> Forked: ...
+    @overload
+    def submit(self, request: Settle) -> ToolLateResult: ...
     @overload
     def submit(self, request: Append) -> Appended: ...
     @overload

@@ -23,12 +23,14 @@ from turnwire_schemas.requests import (
     Cancel,
     ClientResult,
     Erase,
+    Fork,
     Message,
     Request,
+    Settle,
 )
 
 T = TypeVar("T")
-Submitted = Append | Approval | ClientResult | Cancel | Erase
+Submitted = Append | Approval | ClientResult | Cancel | Erase | Fork | Settle
 """The requests that start no turn."""
 
 GRACE_S = 3
@@ -37,6 +39,7 @@ _ANSWERS = {
     "append": ("conversation.appended", "request.repeated"),
     "cancel": ("turn.cancelled",),
     "erase": ("conversation.erased", "request.repeated"),
+    "fork": ("conversation.forked", "request.repeated"),
 }
 
 
@@ -105,4 +108,6 @@ def answers(request: Submitted, event: Event) -> bool:
     if call_id := getattr(request, "call_id", None):
         decided = getattr(event, "call_id", None), getattr(event, "decision_id", None)
         return decided == (call_id, request.request_id)
+    if event.type == "request.repeated" and isinstance(request, Fork) and not event.ended:
+        return False  # The first is still under way, and its event will come.
     return is_its_own and event.type in _ANSWERS[request.type]

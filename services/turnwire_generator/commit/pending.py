@@ -55,7 +55,6 @@ class PendingCommit:
         self._committed = checkpoint
         self._entry = Entry(checkpoint)
         self._committing: Entry | None = None
-        """The one under way, if it changes a conversation."""
         self._has_changed = False
         self._is_saved = True
         self._is_closing = False
@@ -100,7 +99,14 @@ class PendingCommit:
             self.on_commit(callback)
             self.touch()
             self._scheduler.hurry(self.state)
-        elif self._committing:
+        elif self._committing and len(self._committing.state) > 1:  # Not only a checkpoint.
+            self._committing.on_commit.append(callback)
+        else:
+            callback()
+
+    def between_saves(self, callback: Callable[[], None]) -> None:
+        """Call back as soon as the cache may take writes that are not committed."""
+        if self._committing and self._committing.saves:
             self._committing.on_commit.append(callback)
         else:
             callback()
@@ -144,7 +150,7 @@ class PendingCommit:
         entry.checkpoint = replace(self._committed, offsets=dict(self.offsets))
         entry.saves = save or entry.erases or self._is_closing
         entry.state = self.store.begin_commit(save=entry.saves)
-        self._committing = entry if entry.state else None
+        self._committing = entry
         return entry
 
     def _seal(self, entry: Entry) -> Entry:

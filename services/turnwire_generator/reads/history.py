@@ -1,6 +1,7 @@
 """A page of a conversation's history."""
 
 from turnwire_generator.conversation import Conversation, portable
+from turnwire_generator.conversation.hooks import may_show
 from turnwire_generator.conversation.state import MAIN, Queued
 from turnwire_generator.conversation.transition import moment
 from turnwire_generator.reads.view import PAGE_BYTES, QueryError, View
@@ -40,16 +41,18 @@ def page(view: View, query: HistoryQuery) -> History:
 def head_of(view: View, conversation_id: str, conversation: Conversation) -> Head:
     """With its queued and scheduled requests."""
     waiting = [each for each in (*conversation.queue, *conversation.scheduled) if not each.is_part]
-    queued = [_queued(view, conversation_id, each) for each in waiting]
+    queued = [_queued(view, conversation_id, conversation, each) for each in waiting]
     return portable.head_of(conversation).model_copy(update={"queued": queued})
 
 
-def _queued(view: View, conversation_id: str, queued: Queued) -> QueuedRequest:
-    ticket, request = queued.ticket, view.store.queued(view.address(conversation_id), queued.number)
-    is_said = isinstance(message := request.request, Message) and not ticket.ended_call_id
+def _queued(view: View, name: str, conversation: Conversation, queued: Queued) -> QueuedRequest:
+    ticket, request = queued.ticket, view.store.queued(view.address(name), queued.number).request
+    content = None
+    if isinstance(request, Message) and may_show(view.config, conversation, ticket, request):
+        content = request.content
     return QueuedRequest(
         request_id=ticket.request_id,
-        type="note" if ticket.ended_call_id else message.type,
-        content=message.content if is_said and isinstance(message, Message) else None,
+        type="note" if ticket.ended_call_id else request.type,
+        content=content,
         not_before=moment(ticket.not_before) if ticket.not_before else None,
     )

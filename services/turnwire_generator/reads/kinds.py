@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from turnwire_generator.reads import history
+from turnwire_generator.reads import approvals, history, lists, standing
 from turnwire_generator.reads.view import View
 from turnwire_schemas.base import Record
-from turnwire_schemas.queries import HistoryQuery, Query
+from turnwire_schemas.queries import ApprovalsQuery, HistoryQuery, ListQuery, Query, StandingQuery
 
 KINDS: dict[type[Query[Any]], Callable[[View, Any], Record]] = {
     HistoryQuery: history.page,
+    ListQuery: lists.page,
+    ApprovalsQuery: approvals.page,
+    StandingQuery: standing.page,
 }

@@ -57,7 +57,9 @@ class QueryReader:
             return False
         if envelope.type != "query":
             return False
-        read = partial(self._read, client, envelope.id, record)
+        read = partial(
+            self._pending.between_saves, partial(self._read, client, envelope.id, record)
+        )
         if not self._queue.put(client, (self._number, envelope.id), read):
             error = Error.of(ErrorCode.OVERLOADED, "This client has too many reads waiting.")
             self._answers.publish(client, envelope.id, _failure(envelope.id, error))

@@ -34,5 +34,9 @@ class View:
         """Raises `QueryError` if it holds nothing."""
         found = self.store.conversation(self.address(conversation_id), to_change=False)
         if found.is_idle and not found.length:
-            raise QueryError(NOT_FOUND, "There is no such conversation, or it was erased.")
+            raise not_found()
         return found
+
+
+def not_found() -> QueryError:
+    return QueryError(NOT_FOUND, "There is no such conversation, or it was erased.")

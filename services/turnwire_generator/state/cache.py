@@ -21,6 +21,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from turnwire.runtime import sqlite
+from turnwire_generator.state import listing
 
 ERASURE = "erasure"
 """The slot whose deletion says that its conversation was erased."""
@@ -55,6 +56,12 @@ class Kind(IntEnum):
     UNKNOWN_OUTCOME = 5
 
 
+_HOLDS: dict[Kind | None, listing.Holds] = {
+    Kind.OPEN_HEAD: "open",
+    Kind.IDLE_HEAD: "history",
+    Kind.EMPTY_HEAD: "nothing",
+}
+
 Row = tuple[bytes, str, bytes | None, Kind | None, float, float | None]
 """Conversation, slot, value (none to delete it), kind, time of writing, and its own expiry."""
 
@@ -72,7 +79,8 @@ def cache_file(folder: Path | None, topic: str, partition: int) -> Path | None:
 
 class Cache:
     def __init__(self, file: Path | None) -> None:
-        self._db = sqlite.open_cache(file, _SCHEMA, memory_kb=4000)
+        self._db = sqlite.open_cache(file, _SCHEMA + listing.SCHEMA, memory_kb=4000)
+        self.listing = listing.Listing(self._db)
 
     def close(self) -> None:
         self._db.close()
@@ -90,7 +98,7 @@ class Cache:
             sqlite.scrub(self._db)
 
     def clear(self) -> None:
-        for table in ("secrets", "unused", "conversations", "state", "position"):
+        for table in ("secrets", "unused", "conversations", "state", "position", *listing.TABLES):
             self._db.execute(f"DELETE FROM {table}")
 
     def write(self, rows: Iterable[Row]) -> None:
@@ -101,6 +109,10 @@ class Cache:
             if conversation not in known:
                 known[conversation] = self._find(conversation) or self._add(conversation)
             number, cipher = known[conversation]
+            if slot == "head":
+                self.listing.note_head(number, conversation, value, _HOLDS.get(kind), written_at)
+            if slot == "head" or slot.startswith("call."):
+                self.listing.note_calls(number, conversation, slot, value)
             if value is not None:
                 kept.append((number, slot, _seal(cipher, value), kind, written_at, expires_at))
             else:

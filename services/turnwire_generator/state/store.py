@@ -2,7 +2,8 @@
 
 A read sees the recent writes over the cache. Every change is in one of the two, so a decoded
 conversation can always be dropped. Recent writes go to the cache in bulk, as many are soon
-replaced, and only as a transaction begins: once that is committed, so is all that the cache holds.
+replaced, and never while a transaction that saves it is under way: once that is committed, so is
+all that the cache holds.
 """
 
 import heapq
@@ -22,6 +23,7 @@ from turnwire_generator.prompt import StoredMessage
 from turnwire_generator.state import formats, migrations, setups
 from turnwire_generator.state.cache import Cache, Kind
 from turnwire_generator.state.formats import conversation_key, encode, numbered
+from turnwire_generator.state.listing import Listing
 from turnwire_generator.values import Value, replace
 from turnwire_schemas.history import Setup
 
@@ -50,6 +52,8 @@ class Store:
         self._unsent: dict[Address, Writes] = {}
         self._recent: dict[Address, Writes] = {}
         self._recent_bytes = 0
+        self._changed_at: dict[Address, float] = {}
+        self._agents: dict[tuple[str, str], str] = {}
         self._decoded: OrderedDict[Address, Conversation] = OrderedDict()
         self._shared: set[tuple[str, str]] = set()
 
@@ -128,6 +132,12 @@ class Store:
     def setup(self, client: str, setup_id: str) -> Setup | None:
         return setups.decode(setup_id, partial(self._get, Address(client, "")))
 
+    def agent_in(self, client: str, setup_id: str) -> str | None:
+        key = client, setup_id
+        if key not in self._agents and (setup := self.setup(*key)):
+            self._agents[key] = setup.agent
+        return self._agents.get(key)
+
     def unshared(self, client: str, setup: Setup) -> Slots:
         """The slots of a setup that are not stored yet."""
         if (client, setup.id) in self._shared:
@@ -185,18 +195,28 @@ class Store:
         self._unsent = {}
         self._recent_bytes += sum([_SLOT_BYTES + len(value or b"") for _, value in records])
         if save or self._recent_bytes > _MAX_RECENT_BYTES:
-            now = time.time()
-            self._cache.write(
-                formats.row(key, slot, value, now)
-                for key, writes in _by_key(self._recent)
-                for slot, value in writes.items()
-            )
-            self._recent, self._recent_bytes = {}, 0
+            self._flush()
         return records
+
+    def listing(self) -> Listing:
+        """The cache's indexes, with the recent writes. Not while a commit is saving the cache."""
+        self._flush()
+        return self._cache.listing
+
+    def _flush(self) -> None:
+        times = map(self._changed_at.__getitem__, self._recent)
+        self._cache.write(
+            formats.row(key, slot, value, at)
+            for (key, writes), at in zip(_by_key(self._recent), times, strict=True)
+            for slot, value in writes.items()
+        )
+        self._recent, self._changed_at, self._recent_bytes = {}, {}, 0
 
     def _change(self, address: Address, writes: Writes) -> None:
         self._unsent.setdefault(address, {}).update(writes)
         self._recent.setdefault(address, {}).update(writes)
+        if "head" in writes or address not in self._changed_at:
+            self._changed_at[address] = time.time()
 
     def _unchanged(self, rows: list[tuple[bytes, str]]) -> list[tuple[Address, str]]:
         """The cache's word counts only for slots that have no newer write."""
