@@ -5,7 +5,7 @@ it one at a time, in requests that only validate.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import yaml
@@ -31,20 +31,15 @@ _LIKELY_TAKEN = {
 def check(admin: Admin, plan: Plan, config: KafkaConfig) -> None:
     """Raise a `SetupError` if the cluster would refuse any of the plan's topics or settings."""
     advice = _Advice(config)
-    for topic, settings, ask in _refused(admin, plan):
-        advice.consider(topic, settings, ask)
-    if advice.causes:
-        raise SetupError(str(advice))
-
-
-def _refused(admin: Admin, plan: Plan) -> Iterator[tuple[str, Settings, Ask]]:
     refused = admin.refused_topics(plan.new_topics, plan.replication)
     for topic in plan.new_topics:
         if topic.name in refused:
             ask = partial(admin.refusal_to_create, topic, plan.replication)
-            yield topic.name, topic.settings(plan.replication), ask
+            advice.consider(topic.name, topic.settings(plan.replication), ask)
     for name, settings in plan.new_settings.items():
-        yield name, settings, partial(admin.refusal_to_change, name)
+        advice.consider(name, settings, partial(admin.refusal_to_change, name))
+    if advice.causes:
+        raise SetupError(str(advice))
 
 
 class _Advice:
