@@ -98,7 +98,7 @@ async def wire(
         announcements = await cluster.partitions(*map(names.catalog, config.executors))
         reader = await stack.enter_async_context(Reader.open(cluster.settings, announcements))
         catalogs, rollout = Catalogs(config), Rollout(config, file, cluster)
-        offsets = LogOffsets(cluster.settings)
+        offsets, quotas = LogOffsets(cluster.settings), Quotas(config)
         await stack.enter_async_context(kafka.started(offsets.consumer))
         shared = Shared(
             config=config,
@@ -107,7 +107,8 @@ async def wire(
             tombstone_retention_s=tombstone_retention_s,
             catalogs=catalogs,
             intake=Intake(config, tracing.provider.sampler),
-            queues=_serve(models, config, stack),
+            queues=_serve(models, config, quotas, stack),
+            quotas=quotas,
             tokens=TokenPublisher(token_producer, names),
             observer=Observer(config, catalogs, models, tracing),
             record_limit=RecordLimit(max_record_bytes),
@@ -121,9 +122,8 @@ async def wire(
 
 
 def _serve(
-    models: dict[str, Model], config: Config, stack: AsyncExitStack
+    models: dict[str, Model], config: Config, quotas: Quotas, stack: AsyncExitStack
 ) -> dict[str, ServedModel]:
-    quotas = Quotas(config)
     served = {n: ServedModel(n, m, config.models[n].concurrency, quotas) for n, m in models.items()}
     for name in {n for agent in config.agents.values() if agent.model[1:] for n in agent.model}:
         health = served[name].health

@@ -207,6 +207,7 @@ class Simulation:
                 )
                 for name, model in config.models.items()
             },
+            quotas=quotas,
             tokens=SimpleNamespace(producer=SimpleNamespace(send=self._produce)),
             observer=Mock(),
             record_limit=self.limit,

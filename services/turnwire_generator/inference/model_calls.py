@@ -107,6 +107,8 @@ class ModelCalls:
         task, step.call = step.task, None
         self._feed(step.address, SlotGranted(step.at.name, thread=step.thread))
         outcome = await self._persist(step, step.call) if step.call and step.task else None
+        if outcome:
+            await step.at.quotas.throttle.rested(step.client)
         if step.task is not task:
             return
         # The outcome may ask again. That step joins before the slot is free, so it can have it.
@@ -182,6 +184,7 @@ class ModelCalls:
                 call.prompt,
                 traceparent=traceparent,
                 tracestate=turn.ticket.tracestate,
+                priority=step.priority,
                 on_text=on_text,
                 on_server=attempt.goes_to,
                 on_chunk=on_chunk,

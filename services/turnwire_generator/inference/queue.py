@@ -2,11 +2,13 @@
 
 A client's conversations that name no user count as one user. A user's calls go in their order,
 except that those which continue a turn go first. No slot stays free while a call may have it.
+
+One call starts in each round of the event loop. A turn takes a hundred rounds or so, and each
+would be long if it had to carry a thousand calls.
 """
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Iterator
 
 from msgspec import Struct, field
 
@@ -14,7 +16,7 @@ from turnwire_generator.inference.quotas import Quotas
 from turnwire_generator.inference.rounds import FIRST_ESTIMATE, Round, Share
 
 _SMOOTHING = 0.2
-_RECHECK_S = 0.25
+_RECHECK_S = 0.1
 """A client that is out of tokens may get some back early, from an estimate that was too high."""
 
 
@@ -29,6 +31,8 @@ class Place(Struct, eq=False, kw_only=True):
     """Set while it is in a queue, or has a slot."""
     estimate: float = 0
     """What it counts for until it is charged."""
+    priority: int = 0
+    """For a server that queues calls itself. It grows with the slots that its owner holds."""
 
     def start(self) -> None:
         """It has been given a slot, which it keeps until it leaves."""
@@ -45,6 +49,8 @@ class _User(Share, eq=False, kw_only=True):
 
 class _Client(Share, eq=False, kw_only=True):
     name: str
+    is_held: bool = False
+    """It is over a quota, and a timer will bring it back into the round."""
     users: dict[str | None, _User] = field(default_factory=dict)
     round: Round[_User] = field(default_factory=Round)
 
@@ -55,11 +61,12 @@ class ModelQueue:
     def __init__(self, limit: int, quotas: Quotas) -> None:
         self.limit = limit
         self.running = 0
-        self._quotas = quotas
+        self.quotas = quotas
         self._clients: dict[str, _Client] = {}
         self._round: Round[_Client] = Round()
         self._estimate = FIRST_ESTIMATE
-        self._is_filling = False
+        self._has_started = False
+        """A call has started in this round of the event loop."""
 
     def __len__(self) -> int:
         return sum(self.waiting_by_client.values())
@@ -68,17 +75,10 @@ class ModelQueue:
     def waiting_by_client(self) -> dict[str, int]:
         return {name: client.waiting for name, client in self._clients.items()}
 
-    def waiting(self) -> Iterator[Place]:
-        """Copy this before any of them leaves."""
-        for client in self._clients.values():
-            for user in client.users.values():
-                yield from user.midway
-                yield from user.fresh
-
     def join(self, place: Place) -> None:
         """Its `start` is called once it has a slot, which may be before this returns."""
         if not (client := self._clients.get(place.client)):
-            weight = self._quotas.weight(place.client)
+            weight = self.quotas.weight(place.client)
             client = _Client(name=place.client, weight=weight, estimate=self._estimate)
             self._clients[place.client] = client
         if not (user := client.users.get(place.user)):
@@ -101,8 +101,9 @@ class ModelQueue:
         if not (place.has_slot and (user := place.share)):
             return
         client, tokens = self._clients[place.client], max(tokens, 1)
-        self._count(client, user, tokens - place.estimate)
-        place.estimate = 0
+        _count(client, user, tokens - place.estimate)
+        self.quotas.spend(place.client, tokens)
+        self._unreserve(place)
         self._estimate += _SMOOTHING * (tokens - self._estimate)
         for share in (client, user):
             share.estimate += _SMOOTHING * (tokens - share.estimate)
@@ -116,8 +117,8 @@ class ModelQueue:
         client, place.share = self._clients[place.client], None
         if place.has_slot:
             # A call with no answer still counts in the round, as it has held a slot.
-            self._quotas.spend(place.client, -place.estimate)
-            place.has_slot, place.estimate = False, 0
+            self._unreserve(place)
+            place.has_slot = False
             user.running -= 1
             client.running -= 1
             self.running -= 1
@@ -130,20 +131,25 @@ class ModelQueue:
         self._fill()
 
     def _fill(self) -> None:
-        if self._is_filling:
+        if self._has_started:
             return
-        self._is_filling = True
-        try:
-            while self.running < self.limit and (client := self._round.take()):
-                if wait_s := self._quotas.wait_s(client.name):
-                    loop = asyncio.get_running_loop()
-                    loop.call_later(min(wait_s, _RECHECK_S), self._resume, client)
-                else:
-                    self._grant(client)
-        finally:
-            self._is_filling = False
+        while self.running < self.limit and (client := self._round.take()):
+            loop = asyncio.get_running_loop()
+            if (wait_s := self.quotas.wait_s(client.name)) <= 0:
+                self._has_started = True
+                loop.call_soon(self._next_round)
+                self._grant(client)
+                return
+            if not client.is_held:
+                client.is_held = True
+                loop.call_later(min(wait_s, _RECHECK_S), self._resume, client)
+
+    def _next_round(self) -> None:
+        self._has_started = False
+        self._fill()
 
     def _resume(self, client: _Client) -> None:
+        client.is_held = False
         if client.waiting and not client.ticket:
             self._round.enter(client)
             self._fill()
@@ -154,20 +160,26 @@ class ModelQueue:
         place = next(iter(user.midway or user.fresh))
         _remove(place, client, user)
         place.has_slot, place.estimate = True, user.estimate
+        place.priority = round((client.running + user.running) / client.weight)
         user.running += 1
         client.running += 1
         self.running += 1
-        self._count(client, user, place.estimate)
+        _count(client, user, place.estimate)
+        self.quotas.reserve(client.name, place.estimate)
         if user.waiting:
             client.round.requeue(user)
         if client.waiting:
             self._round.requeue(client)
         place.start()
 
-    def _count(self, client: _Client, user: _User, tokens: float) -> None:
-        user.used += tokens
-        client.used += tokens / client.weight
-        self._quotas.spend(client.name, tokens)
+    def _unreserve(self, place: Place) -> None:
+        self.quotas.reserve(place.client, -place.estimate)
+        place.estimate = 0
+
+
+def _count(client: _Client, user: _User, tokens: float) -> None:
+    user.used += tokens
+    client.used += tokens / client.weight
 
 
 def _remove(place: Place, client: _Client, user: _User) -> None:

@@ -21,6 +21,7 @@ from turnwire_generator.models.openai import OpenAiApi
 from turnwire_generator.models.servers import Question, Servers, SilentCutError
 from turnwire_generator.models.transport import Transport
 from turnwire_generator.prompt import Answer, Prompt
+from turnwire_generator.values import replace
 from turnwire_schemas.config import OUTPUT_LIMITS, DialectName, ModelConfig
 from turnwire_schemas.events import ErrorCode
 
@@ -77,6 +78,7 @@ class Model:
         *,
         traceparent: str,
         tracestate: str = "",
+        priority: int = 0,
         on_text: Callable[[str], None] | None = None,
         on_server: Callable[[URL], None] | None = None,
         on_chunk: Callable[[], None] | None = None,
@@ -87,6 +89,7 @@ class Model:
             prompt: What to ask.
             traceparent: The W3C trace context for the server's own spans.
             tracestate: What tracing vendors have added to that context.
+            priority: Lower goes first. Only a model that is configured for it is told.
             on_text: Gets the reply's text as it is written. Only then does the server stream.
             on_server: Gets the address of each replica that is asked.
             on_chunk: Hears of each piece of a stream, whatever it holds.
@@ -94,6 +97,8 @@ class Model:
         Raises:
             ModelError: No replica answered, or the prompt was refused.
         """
+        if self._config.priority:
+            prompt = replace(prompt, sampling={**(prompt.sampling or {}), "priority": priority})
         limit = self._config.output_limit(prompt.max_output_tokens)
         trace = trace_headers(traceparent, tracestate)
         return await self._ask(Question(prompt, trace, on_text, on_server, on_chunk), limit)

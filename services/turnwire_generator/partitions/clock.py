@@ -11,6 +11,7 @@ the forwarded topic once it has read to its own end, and so behind all that it h
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
@@ -26,6 +27,13 @@ _PROBES_PER_S = 100
 """In the whole namespace, for one set of topics, if every partition has something due."""
 
 
+class Reach(NamedTuple):
+    """A topic to be read: on this partition, or on all."""
+
+    topic: str
+    is_everywhere: bool
+
+
 class Clock:
     def __init__(self, config: Config, pending: PendingCommit, end_offsets: EndOffsets) -> None:
         self._inputs = set(input_topics(config))
@@ -34,7 +42,6 @@ class Clock:
         self._number = pending.state.partition
         self._others = [number for number in range(config.partitions) if number != self._number]
         self._probe_every_s = max(1, config.partitions * len(self._others) / _PROBES_PER_S)
-        self._has_moved = False
 
         self._read_to: dict[str, float] = {}
         self._wanted: set[str] = set()
@@ -63,16 +70,18 @@ class Clock:
             self._awaited[topics] = wanted
         return min([self.here(topics, wanted), *answers])
 
+    def read_to(self, reach: Reach, wanted: float) -> float:
+        return (self.everywhere if reach.is_everywhere else self.here)((reach.topic,), wanted)
+
     def on_probe(self, probe: Probe | ProbeAnswer) -> None:
         key = probe.topics, probe.sender
         if isinstance(probe, ProbeAnswer):
             self._answers[key] = max(probe.asked_at, self._answers.get(key, 0))
-            self._has_moved = True
         elif self._inputs.issuperset(probe.topics):
             self._unanswered.setdefault(key, (probe, time.time()))
 
-    def advance(self, tasks: asyncio.TaskGroup) -> bool:
-        """Work towards what is wanted. Return whether any time has moved since the last call."""
+    def advance(self, tasks: asyncio.TaskGroup) -> None:
+        """Work towards what is wanted."""
         self._send_probes()
         topics = self._wanted - self._ends.keys() - self._asking
         self._asking |= topics
@@ -80,12 +89,10 @@ class Clock:
             tasks.create_task(self._find_ends(group))
         for topic, (asked_at, end) in list(self._ends.items()):
             if self._pending.offsets.get(topic, 0) >= end:
-                self._read_to[topic], self._has_moved = asked_at, True
+                self._read_to[topic] = asked_at
                 self._wanted.discard(topic)
                 del self._ends[topic]
         self._answer_probes()
-        has_moved, self._has_moved = self._has_moved, False
-        return has_moved
 
     async def _find_ends(self, topics: set[str]) -> None:
         asked_at = time.time()

@@ -9,6 +9,7 @@ import structlog
 from turnwire_generator.commit.changes import Changes, TooLargeError, encode_changes
 from turnwire_generator.commit.pending import PendingCommit
 from turnwire_generator.conversation import Address, World, decide
+from turnwire_generator.conversation.commands import Publish
 from turnwire_generator.conversation.inputs import (
     ApplyFailed,
     Input,
@@ -21,22 +22,20 @@ from turnwire_generator.conversation.inputs import (
     SlotGranted,
     StartNext,
     ThreadInput,
-    TimePassed,
 )
-from turnwire_generator.conversation.rollout import ROLLOUT_S
 from turnwire_generator.conversation.state import MAIN
-from turnwire_generator.conversation.waits import ForExecutor
 from turnwire_generator.inference.model_calls import ModelCalls
+from turnwire_generator.inference.quotas import Reached
 from turnwire_generator.partitions.clock import Clock
 from turnwire_generator.partitions.shared import Shared
-from turnwire_generator.partitions.tracking import Tracked, Tracker
-from turnwire_schemas.events import Error, ErrorCode
-from turnwire_schemas.names import Names
+from turnwire_generator.partitions.timers import Timers
+from turnwire_generator.partitions.tracking import Tracker
+from turnwire_generator.telemetry import metrics
+from turnwire_schemas.events import Error, ErrorCode, TurnFailed
+from turnwire_schemas.requests import Message
 
 log = structlog.get_logger()
 
-_FED_AT_ONCE = 250
-"""Where very many are due together, the others wait for the next tick."""
 _CUT_RESULT_BYTES = 4 * 1024
 
 
@@ -46,7 +45,6 @@ class Conversations:
     ) -> None:
         self._shared = shared
         self._pending = pending
-        self._clock = clock
         self._store = pending.store
         self._world = World(
             shared.config,
@@ -57,24 +55,42 @@ class Conversations:
             time.time(),
         )
         self.tracker = Tracker()
-        self._looks_again = False
-        """Some that are overdue wait for something else than the clock."""
+        self.timers = Timers(shared, self.tracker, clock, self.feed)
+        shared.quotas.open_turns[partition] = self.tracker.turns
         self.model_calls = ModelCalls(
             partition, shared.queues, shared.tokens, shared.observer, self.feed
         )
 
     def feed(self, address: Address, happened: Input) -> bool:
         """Return whether the input changed anything."""
+        throttle = self._shared.quotas.throttle
+        throttle.note_active(address.client)
         try:
             if isinstance(happened, RequestArrived):
-                sent_at = happened.ticket.received_at
-                while (held := self.tracker.open.get(address)) and held.scheduled_at <= sent_at:
-                    self._apply_and_start(address, ReleaseNext(sent_at))
-            changes = self._apply_and_start(address, happened)
+                changes = throttle.meter(address.client, self._admit, address, happened)
+            else:
+                changes = throttle.meter(address.client, self._apply_and_start, address, happened)
             return bool(changes.records or changes.writes)
         except Exception as error:
             self._pending.abandon(error)
             return True
+
+    def _admit(self, address: Address, arrival: RequestArrived) -> Changes:
+        sent_at = arrival.ticket.received_at
+        while (held := self.tracker.open.get(address)) and held.scheduled_at <= sent_at:
+            self._apply_and_start(address, ReleaseNext(sent_at))
+        if isinstance(message := arrival.request, Message) and not arrival.ticket.not_before:
+            replaces = message.when_busy == "interrupt" and held is not None and held.turns > 0
+            if reached := self._shared.quotas.reached(address.client, adds_turn=not replaces):
+                return self._refuse(address, arrival, reached)
+        return self._apply_and_start(address, arrival)
+
+    def _refuse(self, address: Address, arrival: RequestArrived, reached: Reached) -> Changes:
+        """A repeat is answered as one all the same, and is not counted."""
+        changes = self._apply_and_start(address, arrival.refused(reached.error))
+        if any(type(n) is Publish and type(n.event) is TurnFailed for n in changes.observed):
+            metrics.LIMITED.labels(address.client, reached.limit).inc()
+        return changes
 
     def _apply_and_start(self, address: Address, happened: Input) -> Changes:
         changes = self._apply_or_fail(address, happened)
@@ -90,33 +106,6 @@ class Conversations:
         """Move on the turns that a catalog may have held up."""
         for address in [at for at, each in self.tracker.open.items() if not each.has_only_calls]:
             self.feed(address, Resumed())
-
-    def pass_time(self, *, clock_has_moved: bool) -> None:
-        if self.tracker.pass_to(time.time()) or clock_has_moved or self._looks_again:
-            self._looks_again, fed = False, 0
-            for address in list(self.tracker.overdue):
-                due = self.tracker.open[address].due_at
-                if (until := self._time_of(address, due)) >= due:
-                    self.feed(address, TimePassed(until))
-                    fed, self._looks_again = fed + 1, True
-                    if fed == _FED_AT_ONCE:
-                        break
-
-    def _time_of(self, address: Address, wanted: float) -> float:
-        """How far the inputs of the conversation's client and executors have been read."""
-        config, tracked = self._shared.config, self.tracker.open[address]
-        clients = (address.client,) if address.client in config.clients else ()
-        executors = {wait.executor for wait in tracked.calls if wait.executor}
-        if not (clients and executors <= config.executors.keys()):
-            # This replica does not read those inputs. The one that replaces it may.
-            if self._shared.is_rolling_out() and time.time() < wanted + ROLLOUT_S:
-                self._looks_again = True
-                return 0
-            executors &= config.executors.keys()
-        topics = [*map(config.names.requests, clients), *map(config.names.results, executors)]
-        until = self._clock.here(topics, wanted)
-        anywhere = _may_prevent(tracked, until, address.client, config.names).intersection(topics)
-        return min([until, *[self._clock.everywhere((topic,), wanted) for topic in anywhere]])
 
     def _apply_or_fail(self, address: Address, happened: Input) -> Changes:
         """An input that cannot be carried out fails its own request or turn, not the partition."""
@@ -175,16 +164,6 @@ def _failure(happened: Input, error: Error) -> ApplyFailed:
     if isinstance(happened, ReportArrived):
         return ApplyFailed(error, happened.report.call_id)
     return ApplyFailed(error, thread=happened.thread if isinstance(happened, ThreadInput) else MAIN)
-
-
-def _may_prevent(tracked: Tracked, until: float, client: str, names: Names) -> set[str]:
-    """The topics where a record on any partition can prevent what is due by `until`."""
-    topics = {
-        names.results(call.executor) if call.executor else names.requests(client)
-        for call in tracked.calls
-        if call.expires_at <= until and call.kind is not ForExecutor
-    }
-    return topics | {names.requests(client)} if tracked.scheduled_at <= until else topics
 
 
 def _lesser(happened: Input, error: Error) -> Input | None:

@@ -1,5 +1,6 @@
 """Removes what has been kept long enough: request ids, idle conversations and empty heads."""
 
+import asyncio
 import time
 
 from turnwire_generator.commit.pending import PendingCommit
@@ -11,7 +12,9 @@ from turnwire_generator.partitions.shared import Shared
 from turnwire_generator.state.cache import Kind
 from turnwire_schemas.limits import REQUEST_ID_LIFETIME_S
 
-_AT_ONCE = 500
+_A_TICK = 500
+_AT_ONCE = 20
+"""Conversations erased between two rounds of the event loop."""
 
 
 class Expiry:
@@ -27,18 +30,26 @@ class Expiry:
         # A head keeps `seq` going while its events exist.
         self._head_lifetime_s = shared.config.kafka.events_lifetime_s
 
-    def sweep(self) -> None:
+    async def sweep(self) -> None:
         """A request that was sent in time keeps a conversation alive, or is known as a repeat."""
         now = time.time() // 1  # So that the clock is asked for at most one time a second.
         if not (self._spent(now, 1) or self._expired(now, 1)):
             return
         read_to = self._clock.everywhere(self._requests, now)
-        for address, slot in self._spent(read_to, _AT_ONCE):
+        for address, slot in self._spent(read_to, _A_TICK):
             self._pending.store.delete(address, slot)
             self._pending.touch()
-        for address in self._expired(read_to, _AT_ONCE):
-            traceparent, _ = self._intake.spans(f"{address}-{now}")
-            self._conversations.feed(address, TtlExpired(Ticket("time-to-live", now, traceparent)))
+        told: set[Address] = set()
+        while len(told) < _A_TICK:
+            # They are looked up anew after each wait, in which any may have had a message.
+            expired = [at for at in self._expired(read_to, len(told) + _AT_ONCE) if at not in told]
+            if not expired:
+                return
+            for address in expired[:_AT_ONCE]:
+                told.add(address)
+                ticket = Ticket("time-to-live", now, self._intake.spans(f"{address}-{now}")[0])
+                self._conversations.feed(address, TtlExpired(ticket))
+            await asyncio.sleep(0)
 
     def _spent(self, by: float, limit: int) -> list[tuple[Address, str]]:
         store = self._pending.store

@@ -48,10 +48,18 @@ class Gauges(Collector):
         backlog = {name: len(waits) for name, waits in ages.items()}
         oldest = {name: max(waits, default=0) for name, waits in ages.items()}
         queued = {name: len(queue) for name, queue in self._shared.queues.items()}
+        by_client = dict.fromkeys(self._shared.config.clients, 0)
+        turns, waiting = Counter(by_client), Counter(by_client)
+        for partition in self._serving.values():
+            turns.update(partition.conversations.tracker.turns)
+        for queue in self._shared.queues.values():
+            waiting.update(queue.waiting_by_client)
         for label, name, description, values in (
             ("executor", "backlog", "Calls dispatched and not yet answered", backlog),
             ("executor", "backlog_age_seconds", "The age of the oldest unanswered call", oldest),
             ("model", "model_queue", "Turns that wait for room at the model", queued),
+            ("client", "client_open_turns", "Turns that are open or queued", turns),
+            ("client", "client_model_queue", "Turns that wait for a slot or for tokens", waiting),
         ):
             family = GaugeMetricFamily(f"turnwire_{name}", description, labels=[label])
             for key, number in values.items():

@@ -84,6 +84,7 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._member.pause(*assigned)
         self._assigned = {partition.partition for partition in assigned}
+        self._shared.quotas.part = max(len(assigned), 1) / self._shared.config.partitions
         log.info("Assigned", partitions=sorted(self._assigned))
         for number in range(self._shared.config.partitions):
             tenure = self._tenures.get(number)
@@ -121,6 +122,8 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
             if isinstance(error, sqlite3.DatabaseError):
                 self._delete_cache(number)
             self._must_rejoin = True
+        finally:
+            self._shared.quotas.open_turns.pop(number, None)
 
     def _live_writer(self) -> Writer:
         if self._writer is None or self._writer.failure:

@@ -186,8 +186,9 @@ class Partition:
             async with asyncio.TaskGroup() as questions:
                 while True:
                     await asyncio.sleep(_TICK_S)
-                    self.conversations.pass_time(clock_has_moved=self._clock.advance(questions))
-                    self._expiry.sweep()
+                    self._clock.advance(questions)
+                    await self.conversations.timers.pass_time()
+                    await self._expiry.sweep()
         except* Exception as errors:
             self.pending.abandon(errors.exceptions[0])
 

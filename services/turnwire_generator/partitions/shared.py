@@ -9,6 +9,7 @@ from turnwire.runtime.settings import KafkaSettings
 from turnwire_generator.commit.outbox import RecordLimit
 from turnwire_generator.conversation import Catalogs
 from turnwire_generator.inference.fallback import ServedModel
+from turnwire_generator.inference.quotas import Quotas
 from turnwire_generator.inference.tokens import TokenPublisher
 from turnwire_generator.partitions.intake import Intake
 from turnwire_generator.partitions.offsets import LogOffsets
@@ -27,6 +28,7 @@ class Shared:
     catalogs: Catalogs
     intake: Intake
     queues: dict[str, ServedModel]
+    quotas: Quotas
     tokens: TokenPublisher
     observer: Observer
     record_limit: RecordLimit

@@ -6,6 +6,7 @@ It is little, as a hundred thousand may wait for days. Only those that are due s
 import heapq
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from msgspec import Struct
 from turnwire_generator.conversation import Address, Conversation
 from turnwire_generator.conversation.state import Turn
 from turnwire_generator.conversation.waits import Dispatched, ForExecutor, Timed
+from turnwire_generator.partitions.overdue import Overdue
 
 _HORIZON_S = 10
 
@@ -30,6 +32,8 @@ class Waiting(Struct, gc=False):
 class Tracked(Struct, gc=False):
     due_at: float
     is_busy: bool
+    turns: int
+    """Those that are open or queued."""
     has_only_calls: bool
     """Each of its open turns waits for calls, and so for no catalog and no model."""
     scheduled: int
@@ -43,8 +47,9 @@ class Tracker:
         self.open: dict[Address, Tracked] = {}
         self.by_call: dict[str, Address] = {}
         """Those whose calls an executor has."""
-        self.overdue: dict[Address, None] = {}
-        """Those that are due, and wait for their inputs to be read. The oldest come first."""
+        self.turns = Counter[str]()
+        """Those that are open or queued, by client."""
+        self.overdue = Overdue()
         self._timers: list[tuple[float, Address]] = []
         """A heap. An entry counts only while it has its conversation's time."""
         self._horizon = 0.0
@@ -54,28 +59,32 @@ class Tracker:
         before = self.open.pop(address, None)
         for call in before.calls if before else ():
             self.by_call.pop(call.call_id, None)
-        due_at = math.inf
+        due_at, turns = math.inf, 0
         if not conversation.is_idle:
             tracked = self.open[address] = _tracked(conversation)
-            due_at = tracked.due_at
+            due_at, turns = tracked.due_at, tracked.turns
             for call in tracked.calls:
                 if call.executor:
                     self.by_call[call.call_id] = address
-        if due_at != (before.due_at if before else math.inf):
-            self.overdue.pop(address, None)
-            if due_at < self._horizon:
-                heapq.heappush(self._timers, (due_at, address))
+        self.turns[address.client] += turns - (before.turns if before else 0)
+        if due_at == (before.due_at if before else math.inf):
+            self.overdue.unpark(address)  # It may wait for other inputs now.
+        else:
+            self.overdue.discard(address)
+            self.look_again(address, due_at)
 
-    def pass_to(self, now: float) -> bool:
-        """Return whether any has become overdue."""
+    def look_again(self, address: Address, due_at: float) -> None:
+        """Make it overdue at the first tick after `due_at`, if that is still its time."""
+        if due_at < self._horizon:
+            heapq.heappush(self._timers, (due_at, address))
+
+    def pass_to(self, now: float) -> None:
         if now >= self._horizon:
             self._set_timers(now + _HORIZON_S)
-        count = len(self.overdue)
         while self._timers and self._timers[0][0] <= now:
             at, address = heapq.heappop(self._timers)
             if (tracked := self.open.get(address)) and tracked.due_at == at:
-                self.overdue[address] = None
-        return len(self.overdue) > count
+                self.overdue.add(address)
 
     def _set_timers(self, horizon: float) -> None:
         self._horizon = horizon
@@ -88,6 +97,7 @@ def _tracked(conversation: Conversation) -> Tracked:
     return Tracked(
         conversation.due_at or math.inf,
         conversation.is_busy,
+        bool(conversation.turn) + sum([queued.is_message for queued in conversation.queue]),
         all(turn.calls for turn in turns),
         len(scheduled),
         min([each.ticket.due_at for each in scheduled]) if scheduled else math.inf,
