@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test-programs test-core bench-reload bench-waits
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
-.PHONY: bench-agents
+.PHONY: bench-agents bench-fair
 
 install: .venv/installed
 
@@ -85,6 +85,9 @@ bench-waits: install
 
 bench-agents: install
 	$(BIN)/python -m bench.agents $(ARGS)
+
+bench-fair: install
+	$(BIN)/python -m bench.fair $(ARGS)
 
 bench-wide: install
 	$(BIN)/python -m bench.wide
