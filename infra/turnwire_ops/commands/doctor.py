@@ -7,9 +7,10 @@ from pathlib import Path
 
 from turnwire.errors import SetupError
 from turnwire.runtime.config import load_config
+from turnwire_generator.rules_check import check_rules
 from turnwire_ops.access import DEFAULT_ACCESS, AccessOptions
 from turnwire_ops.doctor.broker import Login, check_acls, check_alone, check_topics
-from turnwire_ops.doctor.model import check_model
+from turnwire_ops.doctor.model import check_model, with_fallbacks
 from turnwire_ops.doctor.tools import check_tools
 from turnwire_ops.doctor.verdict import Verdict
 from turnwire_ops.state_folder import DEFAULT_CONFIG
@@ -56,13 +57,25 @@ def _examine(path: Path | None, access: AccessOptions) -> Iterator[Verdict]:
         yield Verdict("skipped", "topics, tools and models", "these checks need --config")
         return
 
+    try:
+        check_rules(config)
+    except SetupError as error:
+        yield Verdict("failed", "approval rules", str(error))
+        config = _without_rules(config)
     if logins:
         running = access.folder
         project = running.root.parent if running and path == running.config else path.parent
         yield from _check_namespace(logins, config, project)
     for name, model in config.models.items():
         ca_file = model.ca_file and path.parent / model.ca_file
-        yield asyncio.run(check_model(name, model.model_copy(update={"ca_file": ca_file})))
+        verdict = asyncio.run(check_model(name, model.model_copy(update={"ca_file": ca_file})))
+        yield with_fallbacks(verdict, name, config)
+
+
+def _without_rules(config: Config) -> Config:
+    """So that the other checks can go on."""
+    agents = {n: a.model_copy(update={"require_approval": []}) for n, a in config.agents.items()}
+    return config.model_copy(update={"agents": agents})
 
 
 def _check_namespace(logins: list[Login], config: Config, folder: Path) -> Iterator[Verdict]:

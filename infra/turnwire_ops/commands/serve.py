@@ -23,9 +23,12 @@ def generator(*, config: Path = DEFAULT_CONFIG) -> None:
     Args:
         config: The configuration file.
     """
+    from turnwire_generator.rules_check import check_rules
     from turnwire_generator.service import wire
 
-    serve("turnwire-generator", partial(wire, load_config(config), config))
+    settings = load_config(config)
+    check_rules(settings)
+    serve("turnwire-generator", partial(wire, settings, config))
 
 
 def executor(

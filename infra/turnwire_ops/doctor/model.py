@@ -2,12 +2,13 @@
 
 import time
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 from turnwire.errors import SetupError
 from turnwire_generator.models import Model, ModelError
 from turnwire_generator.prompt import Prompt, ToolOffer, UserMessage
 from turnwire_ops.doctor.verdict import Verdict
-from turnwire_schemas.config import ModelConfig
+from turnwire_schemas.config import Config, ModelConfig
 
 _TOOL = ToolOffer(
     name="get_weather",
@@ -52,3 +53,12 @@ async def check_model(name: str, config: ModelConfig) -> Verdict:
         "template has no tools."
     )
     return Verdict("failed", subject, f"It did not make the call in {dialect}. {outcome} {advice}")
+
+
+def with_fallbacks(verdict: Verdict, name: str, config: Config) -> Verdict:
+    """Add what a model's failure means for the agents that have several."""
+    notes = [verdict.detail]
+    for agent, settings in config.agents.items() if verdict.status == "failed" else ():
+        if name in settings.model and (others := [m for m in settings.model if m != name]):
+            notes.append(f"While it is down, {agent} has only {', '.join(others)}.")
+    return replace(verdict, detail=" ".join(notes))

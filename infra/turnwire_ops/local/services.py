@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from turnwire_generator.rules_check import check_rules
 from turnwire_ops.local.environment import basics, declared
 from turnwire_ops.local.launcher import IMPORT_LOG_VARIABLE
 from turnwire_ops.local.ports import LOOPBACK, answers, free_port
@@ -55,8 +56,9 @@ def services(config: Config, *, project: Path, folder: StateFolder) -> Iterator[
     """Every service to run.
 
     Raises:
-        SetupError: A variable that the configuration names is not set.
+        SetupError: A variable that the configuration names is not set, or a rule is wrong.
     """
+    check_rules(config)
     yield _generator(config, project, folder)
     for name, executor in config.executors.items():
         if executor.replicas and (executor.module or executor.mcp):

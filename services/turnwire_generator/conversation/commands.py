@@ -111,7 +111,7 @@ class NoteHook(Value, frozen=True):
     error: Error | None
 
 
-Note = Publish | NoteWait | NoteSubAgent
+Note = Publish | NoteWait | NoteSubAgent | NoteHook
 """What telemetry hears of, once it is committed."""
 
 Command = (

@@ -21,6 +21,9 @@ WAIT_SECONDS = Histogram(
     ["wait"],
     buckets=(*SECONDS, *(hours * 3600 for hours in (6, 24, 72, 168, 720))),
 )
+HOOK_SECONDS = Histogram(
+    "turnwire_hook_seconds", "Waits for a hook's verdict", ["hook", "outcome"], buckets=SECONDS
+)
 SUB_AGENTS = Counter("turnwire_sub_agents", "Ended sub-agents", ["agent", "outcome"])
 HANDOFFS = Counter("turnwire_handoffs", "Changes of a conversation's agent", ["previous", "agent"])
 UNMATCHED_RESULTS = Counter("turnwire_unmatched_results", "Results for no call", ["executor"])

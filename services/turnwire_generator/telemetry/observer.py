@@ -13,6 +13,7 @@ from turnwire.runtime.tracing import Tracing
 from turnwire_generator.conversation import Address, Catalogs, Ticket
 from turnwire_generator.conversation.commands import (
     Note,
+    NoteHook,
     NoteSubAgent,
     NoteWait,
     Publish,
@@ -65,8 +66,19 @@ class Observer:
                     series(metrics.SUMMARIES, ticket.agent, "failed" if event.error else "ok").inc()
             elif isinstance(command, NoteWait):
                 self._wait_ended(command)
+            elif isinstance(command, NoteHook):
+                self._hook_ended(command)
             else:
                 self._sub_agent_ended(address, command)
+
+    def _hook_ended(self, note: NoteHook) -> None:
+        """Only the error's code is used. A refusal is the hook's own words."""
+        code = note.error and note.error.code
+        outcome = "passed" if not code else "refused" if code == ErrorCode.BLOCKED else "failed"
+        series(metrics.HOOK_SECONDS, note.hook, outcome).observe(max(0, time.time() - note.since))
+        attributes = {"turnwire.hook.name": note.hook, "turnwire.outcome": outcome}
+        error = str(code) if outcome == "failed" else None
+        self._child(f"await_hook {note.hook}", note.ticket, note.since, attributes, error=error)
 
     def _wait_ended(self, note: NoteWait) -> None:
         call, wait, ticket = note.call, note.wait, note.ticket
