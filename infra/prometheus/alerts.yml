@@ -58,6 +58,14 @@ groups:
           summary: Calls to {{ $labels.model }} keep failing with {{ $labels.code }}.
           runbook_url: docs/runbook.md#turnwiremodelerrors
 
+      - alert: TurnwireModelDown
+        expr: min by (model) (turnwire_model_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} is down, and its agents use their other models."
+          runbook_url: docs/runbook.md#turnwiremodeldown
+
       - alert: TurnwireModelSaturated
         expr: sum by (model) (turnwire_model_queue) > 0
         for: 10m

@@ -2,7 +2,7 @@
 
 from opentelemetry import trace
 
-from turnwire import Deferred, tool
+from turnwire import Deferred, hook, tool
 from turnwire.errors import OutcomeUnknownError
 
 tracer = trace.get_tracer("desk")
@@ -25,3 +25,8 @@ def pay_fine() -> str:
 def order_book() -> Deferred:
     """Order a book, from a supplier whose silence means yes."""
     return Deferred(timeout_s=0.1, default="Ordered.")
+
+
+@hook
+def trim(text: str) -> str:
+    return text.strip()

@@ -14,6 +14,7 @@ from aiokafka import AIOKafkaProducer
 
 from turnwire import Client
 from turnwire.runtime.settings import KafkaSettings
+from turnwire_ops.local.ports import LOOPBACK, free_port
 from turnwire_ops.local.services import Replica
 from turnwire_ops.local.stack import Stack
 from turnwire_ops.testing import ScriptedModel
@@ -69,13 +70,19 @@ class System:
 
 
 def desk_config(model: ScriptedModel) -> Config:
+    main = {"url": model.url, "name": "scripted", "dialect": "lfm2.5"}
+    gone = f"http://{LOOPBACK}:{free_port()}"
     return Config.model_validate(
         {
             "partitions": PARTITIONS,
-            "models": {"main": {"url": model.url, "name": "scripted", "dialect": "lfm2.5"}},
+            "models": {
+                "main": main | {"price": {"input": 1, "output": 4}},
+                "gone": main | {"url": gone},
+            },
             "agents": {
                 "clerk": {"model": "main", "tools": ["desk.*"]},
                 "porter": {"model": "main", "delegates": ["clerk"], "handoffs": ["clerk"]},
+                "stand-in": {"model": ["gone", "main"], "hooks": {"message": "desk.trim"}},
             },
             "executors": {"desk": {"module": "desk.py"}},
         }

@@ -97,6 +97,8 @@ async def make_every_kind_of_traffic(system: System, model: ScriptedModel) -> No
     await system.ending(await system.send("The model has no reply left, so this fails."))
     model.says(DELEGATE, ORDER, "Ordered.", HAND_OVER, "It is ordered.")
     await system.ending(await system.send("Order it.", agent="porter"))
+    model.says("Hello.")
+    await system.ending(await system.send("Hello.", agent="stand-in"))
     async with Results(KafkaSettings.of(system.stack.credentials["executor.desk"]), "desk") as late:
         await late.finish(f"{'0' * 32}.0", "For no call.")
     with suppress(aiohttp.ClientResponseError):
