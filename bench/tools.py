@@ -4,10 +4,10 @@ import os
 import time
 
 from tests.rig.tools import charge, echo, refund
-from turnwire import Deferred, tool
+from turnwire import Deferred, hook, tool
 from turnwire_tools.library import lookup_hours
 
-__all__ = ["block", "charge", "echo", "lookup_hours", "refund", "wire"]
+__all__ = ["block", "charge", "echo", "keep", "lookup_hours", "refund", "wire"]
 
 
 @tool(read_only=True, max_concurrency=8)
@@ -19,6 +19,11 @@ def block() -> str:
 @tool(approval=False)
 async def wire() -> Deferred:
     return Deferred("The bank has it.")
+
+
+@hook
+async def keep(text: str) -> None:
+    """It does as little as `lookup_hours`."""
 
 
 def _filler(number: int) -> object:
