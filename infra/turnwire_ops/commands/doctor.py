@@ -7,12 +7,12 @@ from pathlib import Path
 
 from turnwire.errors import SetupError
 from turnwire.runtime.config import load_config
-from turnwire_generator.rules_check import check_rules
 from turnwire_ops.access import DEFAULT_ACCESS, AccessOptions
 from turnwire_ops.doctor.broker import Login, check_acls, check_alone, check_topics
 from turnwire_ops.doctor.model import check_model, with_fallbacks
 from turnwire_ops.doctor.tools import check_tools
 from turnwire_ops.doctor.verdict import Verdict
+from turnwire_ops.rules_check import check_rules
 from turnwire_ops.state_folder import DEFAULT_CONFIG
 from turnwire_ops.terminal import line, out
 from turnwire_schemas.config import Config

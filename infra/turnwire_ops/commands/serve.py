@@ -12,6 +12,7 @@ from turnwire.errors import SetupError
 from turnwire.runtime.config import load_config
 from turnwire.runtime.masking import Mask, names_in
 from turnwire.runtime.process import serve
+from turnwire_ops.rules_check import check_rules
 from turnwire_ops.state_folder import DEFAULT_CONFIG
 from turnwire_schemas.base import explain, unknown
 from turnwire_schemas.config import McpConfig
@@ -23,7 +24,6 @@ def generator(*, config: Path = DEFAULT_CONFIG) -> None:
     Args:
         config: The configuration file.
     """
-    from turnwire_generator.rules_check import check_rules
     from turnwire_generator.service import wire
 
     settings = load_config(config)

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from turnwire_generator.rules_check import check_rules
 from turnwire_ops.local.environment import basics, declared
 from turnwire_ops.local.launcher import IMPORT_LOG_VARIABLE
 from turnwire_ops.local.ports import LOOPBACK, answers, free_port
 from turnwire_ops.local.process import Process
 from turnwire_ops.local.sources import Sources
 from turnwire_ops.provisioning.credentials import Credentials, Variables
+from turnwire_ops.rules_check import check_rules
 from turnwire_ops.state_folder import StateFolder
 from turnwire_schemas.config import DAY_S, Config, ExecutorConfig, split_source
 from turnwire_schemas.names import GENERATOR, executor_principal
