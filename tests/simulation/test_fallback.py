@@ -223,3 +223,15 @@ async def test_an_agent_with_one_model_retries_it_and_causes_no_probe():
     main.error = None
     await sim.wait(6)
     assert (answered_by(sim), main.probes, spare.asked) == (["main"], [], 0)
+
+
+@pytest.mark.parametrize("error", [None, REFUSED])
+@simulated
+async def test_a_step_goes_on_after_its_summary_is_made_or_given_up(error):
+    sim, _, spare = two_models(model="main", tools=[], summarize="spare")
+    sim.settings["models"]["main"]["context_tokens"], spare.error = 2000, error
+    for _ in range(8):
+        sim.send(content="word " * 150)
+    await sim.wait(8)
+    summaries = [(e["model"], bool(e.get("error"))) for e in sim.events("conversation.summarized")]
+    assert (sim.endings(), set(summaries)) == (["turn.completed"] * 8, {("spare", bool(error))})
