@@ -9,6 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test-programs test-core bench-reload bench-waits
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
+.PHONY: bench-control
 .PHONY: bench-agents bench-fair
 
 install: .venv/installed
@@ -88,6 +89,9 @@ bench-agents: install
 
 bench-fair: install
 	$(BIN)/python -m bench.fair $(ARGS)
+
+bench-control: install
+	$(BIN)/python -m bench.control $(ARGS)
 
 bench-wide: install
 	$(BIN)/python -m bench.wide
