@@ -13,6 +13,7 @@ from turnwire_schemas.calls import Call, Catalog, Claim, Report, Result, Withdra
 from turnwire_schemas.config import Config
 from turnwire_schemas.dead_letters import DeadLetter
 from turnwire_schemas.events import Event, Token
+from turnwire_schemas.exports import Line
 from turnwire_schemas.names import Names
 from turnwire_schemas.queries import History, QueryAnswer, QueryRecord
 from turnwire_schemas.requests import Request
@@ -100,6 +101,7 @@ def documents() -> dict[str, str]:
         for name, channel in _CHANNELS.items()
     }
     files["config.schema.json"] = draft | Config.model_json_schema()
+    files["export.schema.json"] = draft | TypeAdapter(Line).json_schema()
     files["asyncapi.json"] = _asyncapi()
     return {name: json.dumps(document, indent=2) + "\n" for name, document in files.items()}
 

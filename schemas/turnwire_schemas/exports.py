@@ -9,14 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import (
-    AwareDatetime,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    TypeAdapter,
-    ValidationError,
-)
+from pydantic import ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from turnwire_schemas.base import Id, Record, explain
@@ -55,7 +48,6 @@ class StartLine(_Line):
 
     type: Literal["export"]
     version: Literal[1]
-    exported_at: AwareDatetime
 
 
 class SetupLine(_Line):

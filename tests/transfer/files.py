@@ -1,7 +1,5 @@
 """Exports that no generator made."""
 
-from datetime import UTC, datetime
-
 from turnwire_schemas.exports import ConversationLine, EndLine, SetupLine, StartLine
 from turnwire_schemas.history import Entry, Head, MadeCall, OfferedTool, Setup, StepBasis
 
@@ -32,7 +30,7 @@ def conversation(conversation_id: str, text: str = "Grüß dich ☕") -> Convers
 
 def export_of(*conversations: ConversationLine, setup: Setup = SETUP) -> list[bytes]:
     return [
-        StartLine(type="export", version=1, exported_at=datetime(2030, 1, 1, tzinfo=UTC)).line(),
+        StartLine(type="export", version=1).line(),
         SetupLine(type="setup", setup=setup).line(),
         *[each.line() for each in conversations],
         EndLine(type="end", conversations=len(conversations), setups=1).line(),

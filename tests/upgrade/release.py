@@ -32,10 +32,10 @@ def python(*arguments, env, cwd):
     return done.stdout
 
 
-def unpack(folder):
+def unpack(folder, commit=COMMIT):
     """Return the variables that put the release ahead of the installed packages."""
-    archive = subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True)
-    assert archive.returncode == 0, f"The clone lacks the release, {COMMIT}: git fetch --unshallow"
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+    assert archive.returncode == 0, f"The clone lacks the commit {commit}: git fetch --unshallow"
     subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
     env = {"PYTHONPATH": ":".join(sorted({str(folder / path) for path in PACKAGES.values()}))}
     for package, path in PACKAGES.items():

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from turnwire_generator.reads import approvals, history, lists, standing
+from turnwire_generator.reads import approvals, history, lists, snapshots, standing
 from turnwire_generator.reads.view import View
 from turnwire_schemas.base import Record
+from turnwire_schemas.export_queries import IdsQuery, SnapshotsQuery
 from turnwire_schemas.queries import ApprovalsQuery, HistoryQuery, ListQuery, Query, StandingQuery
 
 KINDS: dict[type[Query[Any]], Callable[[View, Any], Record]] = {
@@ -13,4 +14,6 @@ KINDS: dict[type[Query[Any]], Callable[[View, Any], Record]] = {
     ListQuery: lists.page,
     ApprovalsQuery: approvals.page,
     StandingQuery: standing.page,
+    IdsQuery: snapshots.ids,
+    SnapshotsQuery: snapshots.page,
 }

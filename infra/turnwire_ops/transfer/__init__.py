@@ -1,0 +1,1 @@
+"""Export, import and erasure of many conversations, in flat memory."""
