@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
 .PHONY: bench-control
-.PHONY: bench-agents bench-fair
+.PHONY: bench-transfer bench-agents bench-fair
 
 install: .venv/installed
 
@@ -92,6 +92,9 @@ bench-fair: install
 
 bench-control: install
 	$(BIN)/python -m bench.control $(ARGS)
+
+bench-transfer: install
+	$(BIN)/python -m bench.transfer $(ARGS)
 
 bench-wide: install
 	$(BIN)/python -m bench.wide

@@ -41,8 +41,8 @@ async def check_partition_counts(cluster: Cluster, config: Config) -> None:
         if counts[topic] != count:
             raise SetupError(
                 f"{topic} has {counts[topic]} partitions, but the configuration says {count}. "
-                "The count decides where each conversation lives, so it is fixed for the life "
-                "of a namespace."
+                "The count decides where each conversation lives. For another, move them to a new "
+                "namespace with `turnwire export` and `turnwire import`."
             )
 
 

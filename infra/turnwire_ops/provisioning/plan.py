@@ -102,8 +102,9 @@ def check_copies(config: Config, replication: int) -> None:
 def partitions_problem(topic: Topic, partitions: int) -> str:
     return (
         f"{topic.name} has {partitions} partitions, but the configuration asks for "
-        f"{topic.partitions}. The count cannot change, because a conversation's state and a call's "
-        "claim are found by partition number. Restore `partitions`, or use a new `namespace`."
+        f"{topic.partitions}. A conversation's state and a call's claim are found by partition "
+        "number. Restore `partitions`, or move to a new `namespace` with `turnwire export` and "
+        "`turnwire import`."
     )
 
 

@@ -39,8 +39,8 @@ async def restore(
     if checkpoint.partitions != partitions:
         raise SetupError(
             f"{state.topic} was written with {checkpoint.partitions} partitions and now has "
-            f"{partitions}, so conversations would lose their history. The count is fixed for the "
-            "life of a namespace: use a new namespace for a new count."
+            f"{partitions}, so conversations would lose their history. A new count needs a new "
+            "namespace: move them there with `turnwire export` and `turnwire import`."
         )
     cache.save(checkpoint.lineage, offset, scrub=True)
     return checkpoint
