@@ -6,7 +6,7 @@ It shares no code with the product. Each rule yields the name of what it found, 
 import re
 from collections import Counter, defaultdict
 
-from tests.chaos import wait_rules
+from tests.chaos import control_rules, wait_rules
 from tests.chaos.evidence import TERMINAL, came_in_time, gather
 
 MOST_CRASHES = 3
@@ -38,18 +38,22 @@ _READ_ONLY = ("look", "look_quickly", "crash", "poll", "remind")
 _NO_EXECUTORS = ("scout", "digger", "ask_user", "transfer_to_helper", "transfer_to_deputy")
 
 
-def check(topics, tool_log):
+def check(topics, tool_log, prompts=()):
     """Return the counts of what happened, and where each kind of violation was found.
 
     Args:
         topics: Each topic's records, as pairs of a value and the time when it was first seen.
         tool_log: A line for each run of a tool: the call's id, its label, and `effect` or `crash`.
+        prompts: The texts of the messages of any prompts that are to be judged.
     """
     runs = [line.split() for line in tool_log.splitlines()]
     conversations, calls = gather(topics, runs)
     violations = defaultdict(list)
+    for found, place in control_rules.unhooked(topics, prompts):
+        violations[found].append(place)
+    rules = _endings, _order, _privacy, _repeats, control_rules.limit, *wait_rules.OF_A_CONVERSATION
     for (client, name), conversation in conversations.items():
-        for rule in (_endings, _order, _privacy, _repeats, *wait_rules.OF_A_CONVERSATION):
+        for rule in rules:
             for found, request_id in rule(conversation):
                 violations[found].append(f"{client}/{name}/{request_id}")
     for call_id, call in calls.items():
@@ -190,6 +194,9 @@ def _count(conversations, calls):
     for conversation in conversations:
         seen["turns"] += len(conversation.sent("message"))
         seen.update(event["type"] for event in conversation.all(*_COUNTED))
+        for event in conversation.events:
+            seen["steps on the fallback"] += event.get("model") == "spare"
+            seen["approvals by a rule's group"] += bool(event.get("approvers"))
     for call in calls:
         finished, called = call.all("tool.finished"), call.all("tool.called")
         seen.update(f"calls {event['status']}" for event in finished)

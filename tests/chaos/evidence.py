@@ -1,10 +1,14 @@
 """Sorts the records of a run, and the tools' log, by conversation and by call."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 
 TERMINAL = ("turn.completed", "turn.failed", "turn.cancelled")
+OUTSIDER = "outsider"
+"""An approver who is in no group."""
+_OF_HOOKS = re.compile(r"~(?:message|task|result|reply)|_hooked")
 
 
 def seconds(moment):
@@ -54,11 +58,20 @@ class Call:
         return [(value, seen_at) for kind, value, seen_at in self.answers if kind in kinds]
 
 
+def _plain(value):
+    """As it would be with no hooks: without marks, and with the usual agents."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return _OF_HOOKS.sub("", value) if isinstance(value, str) else value
+
+
 def gather(topics, runs):
     conversations, calls = defaultdict(Conversation), defaultdict(Call)
     for topic, records in topics.items():
         _, kind, owner = topic.split(".")
-        for value, seen_at in records:
+        for written, seen_at in records:
+            if (value := _plain(written)).get("by") == OUTSIDER:
+                continue
             if kind in ("requests", "events"):
                 conversation = conversations[owner, value["conversation_id"]]
                 conversation.client = owner

@@ -15,11 +15,11 @@ PAST_THE_TIMEOUTS_S = 7
 
 
 class Faults:
-    def __init__(self, rig, load, random):
-        self.rig, self.load, self.random = rig, load, random
+    def __init__(self, rig, load, random, first_model, *, hook_replicas):
+        self.rig, self.load, self.random, self.first_model = rig, load, random, first_model
         self.replicas = {
-            role: [self._start(role, number) for number in range(2)]
-            for role in ("generator", "executor")
+            role: [self._start(role, number) for number in range(count)]
+            for role, count in {"generator": 2, "executor": 2, "hooks": hook_replicas}.items()
         }
         self.exits = Counter()
         """Why services stopped by themselves."""
@@ -27,12 +27,14 @@ class Faults:
 
     @classmethod
     def of(cls, role):
-        """Every fault of the brokers, or of one service."""
+        """Every fault of the brokers, of the first model, or of one service."""
         shared = [cls.kill, cls.pause, cls.terminate, cls.scale, cls.kill_all]
         return {
             "broker": [cls.lose_one_broker, cls.restart_every_broker],
             "generator": [*shared, cls.delete_cache],
             "executor": [*shared, cls.crash_in_a_side_effect, cls.crash_in_every_attempt],
+            "hooks": shared,
+            "model": [cls.stop_the_first_model],
         }[role]
 
     async def kill(self, role):
@@ -75,6 +77,13 @@ class Faults:
     async def crash_in_every_attempt(self, _role):
         self.load.call_once("crash")
 
+    async def stop_the_first_model(self, _role):
+        await self.first_model.__aexit__()
+        try:
+            await asyncio.sleep(self.random.choice([1, PAST_THE_TIMEOUTS_S]))
+        finally:
+            await self.first_model.__aenter__()
+
     async def lose_one_broker(self, _role):
         self.random.choice(self.rig.broker.nodes).kill()
         await asyncio.sleep(PAST_THE_SESSION_S)
@@ -98,7 +107,9 @@ class Faults:
     def _start(self, role, number, **env):
         if role == "generator":
             return self.rig.generator(number, **env)
-        return self.rig.executor(number, serves=("--module", "tests.chaos.tools"), **env)
+        name, module = ("guard", "hooks") if role == "hooks" else ("kit", "tools")
+        serves = "--module", f"tests.chaos.{module}"
+        return self.rig.executor(number, name=name, serves=serves, **env)
 
     @contextmanager
     def _one(self, role):

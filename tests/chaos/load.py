@@ -16,7 +16,8 @@ from random import Random
 from confluent_kafka import Producer
 
 from tests.chaos import plans
-from tests.chaos.evidence import TERMINAL
+from tests.chaos.evidence import OUTSIDER, TERMINAL
+from tests.chaos.hooks import marked
 from tests.chaos.tools import DEFERRED_S, SETTLED
 from tests.rig.script import plan
 from turnwire_ops.testing import call
@@ -94,6 +95,8 @@ class Load:
     def _reaction_to(self, event):
         if event.get("tool") == "wire_at_once" and event["type"] == "tool.deferred":
             return None  # Its result was sent when it showed its handle.
+        if "~" in event.get("note", ""):
+            return None  # It is no handle. The checker reports it.
         return {
             "approval.requested": self._decide,
             "tool.requested": self._answer,
@@ -119,16 +122,20 @@ class Load:
     def _decide(self, client, asked, random):
         """Most decisions come soon, some about when the call expires, and some never."""
         seconds = random.choice([0, 0, 0, 0.5, 1, plans.APPROVAL_TIMEOUT_S - random.random()])
+        place, about = (client, asked["conversation_id"]), {"call_id": asked["call_id"]}
+        if groups := asked.get("approvers", []):
+            outsider = {"type": "approval", "decision": "approve", "by": OUTSIDER}
+            self._publish(*place, outsider | about)
         for number, decision in enumerate(random.choice(_DECISIONS)):
-            approval = {"type": "approval", "call_id": asked["call_id"], "decision": decision}
-            place = client, asked["conversation_id"]
+            approval = {"type": "approval", "decision": decision, "groups": groups, **about}
             self._after(seconds + number / 50, self._publish, *place, approval)
 
     def _answer(self, client, asked, random):
         call_id, acts = asked["call_id"], []
         for number in range(random.choice(_HOW_OFTEN)):
             ids = {"call_id": call_id, "request_id": f"answer-{number}-{call_id}"}
-            result = {"type": "result", "content": f"answer {number}@{client}", **ids}
+            content = marked(f"answer {number}@{client}", "result")
+            result = {"type": "result", "content": content, **ids}
             self.awaited.add(ids["request_id"])
             acts.append((self._publish, client, asked["conversation_id"], result))
         self._at_some_time(random, call_id, plans.CLIENT_TIMEOUT_S, acts)
@@ -148,10 +155,8 @@ class Load:
         if count:
             self.awaited.add(event["call_id"])
         result = {"type": "deferred_result", "handle": handle}
-        return [
-            (self._report, partition, result | {"content": f"{SETTLED} {number}@{client}"})
-            for number in range(count)
-        ]
+        contents = [marked(f"{SETTLED} {number}@{client}", "result") for number in range(count)]
+        return [(self._report, partition, result | {"content": each}) for each in contents]
 
     def _expect_telling(self, client, moved, random):
         call_id, conversation = moved["call_id"], moved["conversation_id"]

@@ -28,8 +28,9 @@ from turnwire_ops.testing import ScriptedModel
 PARTITIONS = 4
 CONFIG = {
     "partitions": PARTITIONS,
-    "clients": {client: {"agents": ["helper"]} for client in CLIENTS},
+    "clients": {client: {"agents": [plans.first_agent(client)]} for client in CLIENTS},
     "agents": plans.AGENTS,
+    "executors": {"kit": {}, "guard": {}},
 }
 
 
@@ -81,22 +82,29 @@ async def run(
 ):
     """Return a `Report`.
 
-    `schedule` lists the faults of the network, the brokers and each service. A turn is lost if it
-    is open when no other has ended for `patience_s`. After a violation, `folder` gets the records.
+    `schedule` lists the faults of the network, the brokers, the first model and each service. A
+    turn is lost if it is open when no other has ended for `patience_s`. After a violation, `folder`
+    gets the records.
     """
     report = Report()
     async with AsyncExitStack() as stack:
-        model = await stack.enter_async_context(ScriptedModel(plans.answer))
+        script = plans.Script()
+        servers = {
+            n: await stack.enter_async_context(ScriptedModel(script)) for n in ("m", "spare")
+        }
+        models = {name: {"url": server.url, "name": name} for name, server in servers.items()}
         relay = await stack.enter_async_context(Relay(broker.bootstrap))
         env = {"TURNWIRE_KAFKA_BOOTSTRAP": relay.bootstrap, "SABOTAGE": sabotage or ""}
         launcher = "tests.chaos.sabotage" if sabotage else "turnwire_ops"
-        rig = Rig(broker, folder, model.url, env=env, launcher=launcher, **CONFIG)
+        rig = Rig(broker, folder, "", env=env, launcher=launcher, models=models, **CONFIG)
         stack.enter_context(rig)
         names, settings = rig.names, rig.librdkafka_settings() | {"reconnect.backoff.max.ms": 500}
         topics = [*map(names.requests, CLIENTS), *map(names.events, CLIENTS), names.results("kit")]
         witness = stack.enter_context(closing(Witness(settings, topics)))
         load = Load(settings, names, PARTITIONS, seed)
-        faults = Faults(rig, load, Random(seed))
+        faults = Faults(
+            rig, load, Random(seed), servers["m"], hook_replicas=1 + ("hooks" in schedule)
+        )
         for service in rig.services:
             await service.ready()
         async with asyncio.TaskGroup() as tasks:
@@ -107,9 +115,12 @@ async def run(
                 await load.send(turns=turns, rate=rate, until=harming)
                 await _settle(load, patience_s)
             watching.cancel()
-        records = await asyncio.to_thread(witness.read, [*topics, names.calls("kit")])
+        topics += [names.calls("kit"), *map(names.tokens, CLIENTS)]
+        records = await asyncio.to_thread(witness.read, topics)
     report.exits = faults.exits
-    report.seen, report.violations = check(records, rig.effects_file.read_text())
+    report.seen, report.violations = check(
+        records, rig.effects_file.read_text(), script.suspect_prompts
+    )
     if report.violations:
         with (folder / "records.txt").open("w") as file:
             file.writelines(f"{topic} {each}\n" for topic in records for each in records[topic])
@@ -137,7 +148,8 @@ async def _settle(load, patience_s):
 
 
 def long_schedule(random, count):
-    shares = {"generator": count * 24 // 100, "executor": count * 24 // 100, "broker": count // 27}
+    percentages = {"generator": 21, "executor": 21, "hooks": 10, "model": 4, "broker": 3}
+    shares = {role: count * percentage // 100 for role, percentage in percentages.items()}
     schedule = {role: (Faults.of(role) * n)[:n] for role, n in shares.items() if n}
     for chosen in schedule.values():
         random.shuffle(chosen)
@@ -158,7 +170,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--turns", type=int, default=50_000)
-    parser.add_argument("--faults", type=int, default=232)
+    parser.add_argument("--faults", type=int, default=270)
     parser.add_argument("--rate", type=int, default=60, help="turns sent each second")
     parser.add_argument("--sabotage", choices=SAFEGUARDS, help="a safeguard to take out")
     options = vars(parser.parse_args())

@@ -25,6 +25,7 @@ SAFEGUARDS = {
     "fencing": ("turnwire.runtime.kafka.producer", producer_that_fences_no_one),
     "claims": ("turnwire_executor.claims.Claims.contest", claim_that_always_wins),
     "commit": ("turnwire_generator.commit.writer._stop_at_unanswered_commit", lambda _: None),
+    "hooks": ("turnwire_generator.conversation.hooks.screen", lambda *_: None),
 }
 
 if __name__ == "__main__":

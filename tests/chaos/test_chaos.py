@@ -18,6 +18,7 @@ WAITS = (
     "tool.deferred",
     "tool.backgrounded",
     "message.scheduled",
+    "approvals by a rule's group",
 )
 
 
@@ -40,7 +41,8 @@ async def test_a_commit_that_arrives_in_the_next_transaction_breaks_no_guarantee
 
 
 async def test_no_guarantee_breaks_under_one_fault_of_each_kind(brokers, tmp_path):
-    schedule = {role: Faults.of(role) for role in ("generator", "executor", "broker")}
+    schedule = {role: Faults.of(role) for role in ("generator", "executor", "broker", "model")}
+    schedule["hooks"] = [Faults.kill, Faults.kill_all]
     schedule["network"] = network.each_kind()
     report = await run(brokers, tmp_path, seed=1, turns=800, rate=30, schedule=schedule)
     assert (report.violations, report.missed) == ({}, [])

@@ -16,10 +16,10 @@ class Log:
     """One conversation of the client `north`. Each method adds a record."""
 
     def __init__(self):
-        self.topics, self.runs, self.seq = {}, [], 0
+        self.topics, self.runs, self.prompts, self.seq = {}, [], [], 0
 
     def found(self):
-        return set(check(self.topics, "\n".join(self.runs))[1])
+        return set(check(self.topics, "\n".join(self.runs), self.prompts)[1])
 
     def add(self, topic, seen_at=0, **value):
         record = Record({"conversation_id": "c"} | value, seen_at)
@@ -109,6 +109,16 @@ class Log:
 
     def settle(self, content="paid", seen_at=IN_TIME):
         return self.report("deferred_result", seen_at, content=content)
+
+    def prompt(self, text):
+        self.prompts.append([text])
+        return self
+
+    def pay(self, call_id, amount):
+        self.event("tool.called", call_id=call_id, tool="pay", arguments={"amount": amount})
+        return self.finish(
+            "outcome_unknown" if call_id == "y" else "ok", call_id=call_id, tool="pay"
+        )
 
     def background(self):
         return self.event("tool.backgrounded", call_id="x", tool="charge")
@@ -287,6 +297,25 @@ BROKEN = [
         deferred().finish("outcome_unknown").settle(seen_at=LATE).complete(),
     ),
     ("late result twice", in_doubt().complete().result(seen_at=LATE).late().late()),
+    ("unhooked message in events", Log().start(content="Hi~message").complete()),
+    (
+        "unhooked reply in tokens",
+        turn().add("tokens.north", type="token", request_id="a", text="Hi~reply").complete(),
+    ),
+    ("unhooked result in a prompt", turn().prompt("saw~result").complete()),
+    ("unhooked task in a prompt", turn().prompt("Go~task").complete()),
+    ("rule ignored", turn().pay("x", 60).run().result().pay("y", 60).complete()),
+    (
+        "side effect with no approval",
+        turn()
+        .ask()
+        .add("requests.north", type="approval", call_id="x", decision="approve", by="outsider")
+        .call()
+        .run()
+        .result()
+        .finish()
+        .complete(),
+    ),
     ("lost", in_background().settle().finish(content="paid")),
     ("answered twice", in_background().settle().finish(content="paid").tell().tell(turns=3)),
     ("told wrongly", in_background().settle().finish(content="paid").tell("error")),

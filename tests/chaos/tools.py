@@ -4,6 +4,7 @@ import asyncio
 import os
 from pathlib import Path
 
+from tests.chaos.hooks import marked
 from turnwire import Deferred, ToolContext, tool
 
 SHORT_TIMEOUT_S = 3
@@ -19,18 +20,27 @@ def _log(ctx, label, kind):
 
 
 async def _look(label: str, seconds: float):
-    return await asyncio.sleep(seconds, f"saw {label}")
+    return await asyncio.sleep(seconds, marked(f"saw {label}", "result"))
 
 
 async def _act(label: str, seconds: float, ctx: ToolContext):
     _log(ctx, label, "effect")
-    return await asyncio.sleep(seconds, f"did {label}")
+    return await asyncio.sleep(seconds, marked(f"did {label}", "result"))
+
+
+async def _pay(label: str, seconds: float, amount: int, ctx: ToolContext):
+    return await _act(label, seconds, ctx)
+
+
+def _note(label, ctx):
+    return marked(ctx.handle, "result", whose=label)
 
 
 def _deferring(name, *, default=None, read_only=False):
     async def defer(label: str, seconds: float, ctx: ToolContext):
         await (_look(label, seconds) if read_only else _act(label, seconds, ctx))
-        return Deferred(ctx.handle, timeout_s=DEFERRED_S, default=default)
+        otherwise = default and marked(default, "result", whose=label)
+        return Deferred(_note(label, ctx), timeout_s=DEFERRED_S, default=otherwise)
 
     return tool(name=name, read_only=read_only, approval=False)(defer)
 
@@ -38,9 +48,9 @@ def _deferring(name, *, default=None, read_only=False):
 async def _act_and_be_overtaken(label: str, seconds: float, ctx: ToolContext):
     """It shows its handle first, so that the result can come before the deferral."""
     _log(ctx, label, "effect")
-    ctx.progress(ctx.handle)
+    ctx.progress(_note(label, ctx))
     await asyncio.sleep(3 * seconds)
-    return Deferred(ctx.handle, timeout_s=DEFERRED_S)
+    return Deferred(_note(label, ctx), timeout_s=DEFERRED_S)
 
 
 def _crash(label: str, ctx: ToolContext):
@@ -57,6 +67,7 @@ look = tool(name="look", read_only=True)(_look)
 look_quickly = tool(name="look_quickly", read_only=True, timeout_s=SHORT_TIMEOUT_S)(_look)
 charge = tool(name="charge", approval=False)(_act)
 charge_quickly = tool(name="charge_quickly", approval=False, timeout_s=SHORT_TIMEOUT_S)(_act)
+pay = tool(name="pay", approval=False)(_pay)
 refund = tool(name="refund")(_act)
 wire = _deferring("wire")
 wire_or_assume = _deferring("wire_or_assume", default="assumed")
