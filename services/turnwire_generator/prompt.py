@@ -165,6 +165,8 @@ class Answer(Value, frozen=True):
     finish_reason: str = "stop"
     """`length` or `content_filter` if the model was cut off."""
     extras: Extras | None = None
+    adapted: JsonObject | None = None
+    """How its request differed from what the model's settings give, as its server wanted."""
 
     @property
     def is_cut_off(self) -> bool:

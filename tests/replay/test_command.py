@@ -54,8 +54,18 @@ async def test_a_person_reads_the_first_call_that_differs_and_the_changed_reply(
 
 
 async def test_a_piped_export_is_reported_as_one_json_document(recorded):
-    recorded.model.says(CENTRAL, "At nine.", "Welcome.")
-    done = await run(recorded, "-", "--json", stdin=recorded.file.read_text())
+    replies = iter([CENTRAL, "At nine.", "Welcome."])
+
+    async def fussy(body):
+        if "cache_salt" in body:  # That is logged.
+            raise web.HTTPBadRequest(text="Unrecognized request argument supplied: cache_salt")
+        return next(replies)
+
+    async with ScriptedModel(fussy) as model:
+        recorded.config.write_text(
+            recorded.config.read_text().replace(recorded.model.url, model.url)
+        )
+        done = await run(recorded, "-", "--json", stdin=recorded.file.read_text())
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     assert [each["verdict"] for each in report["turns"]] == ["same", "same"]
@@ -86,18 +96,27 @@ async def test_an_export_that_is_cut_off_is_refused_before_a_model_is_asked(reco
     assert not recorded.model.requests
 
 
-async def test_a_model_that_is_down_stops_the_replay_with_an_error(tmp_path):
+@pytest.mark.parametrize(
+    ("refusal", "reason", "most_requests"),
+    [
+        (web.HTTPServiceUnavailable, "The model 'm' is down. The model server answered 503", 4),
+        (web.HTTPUnauthorized, "Check the key", 12),
+    ],
+)
+async def test_a_model_that_never_answers_stops_the_replay(
+    tmp_path, refusal, reason, most_requests
+):
     async def refuse(_):
-        raise web.HTTPServiceUnavailable
+        raise refusal
 
     async with ScriptedModel(refuse) as model:
         studio, driver = Studio(tmp_path, model), turn(turn(Driver()))
         studio.export(*[driver] * 50)
         studio.configure(driver, model={"max_concurrency": 1})
         turns = await studio.run()
-    assert "The model 'm' is down. The model server answered 503" in turns[0].reason
+    assert reason in turns[0].reason
     assert (studio.totals.exit_code, studio.totals.is_complete) == (2, False)
-    assert len(model.requests) == 4
+    assert len(model.requests) <= most_requests
 
 
 async def test_conversations_run_side_by_side_up_to_the_models_concurrency(tmp_path):

@@ -9,10 +9,12 @@ from turnwire.client import reading
 from turnwire.client.client_tools import Answering, OnCall, check_on_call, written
 from turnwire.client.connection import Connection, Items, new_id
 from turnwire.client.feed import Feed
+from turnwire.client.prompts import read_prompts
 from turnwire.client.waiting import Submitted, Wait, ending_of, reply_in
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_schemas import events as e
 from turnwire_schemas.base import JsonObject, unknown
+from turnwire_schemas.prompts import Prompts, PromptsQuery
 from turnwire_schemas.queries import (
     MAX_LIMIT,
     Approvals,
@@ -334,6 +336,22 @@ class Client:
             TurnError: The request was rejected.
         """
         return await self._connection.submit(request)
+
+    async def prompts(
+        self, conversation_id: str, *, request_id: str | None = None, turn: int | None = None
+    ) -> Prompts:
+        """Read what the model was sent at each step of a turn, by default of the latest.
+
+        Args:
+            conversation_id: The conversation.
+            request_id: The turn's.
+            turn: Its place in the conversation, from 1.
+
+        Raises:
+            TurnError: There is no such turn, or no generator answered.
+        """
+        query = PromptsQuery(conversation_id=conversation_id, request_id=request_id, turn=turn)
+        return await read_prompts(self._connection, query)
 
     async def send(self, request: Request) -> None:
         """Publish a request under the current trace, and return once Kafka has it.

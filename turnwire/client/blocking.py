@@ -175,6 +175,7 @@ class SyncClient(Blocking[_Session]):
     conversations = _blocking(Client.conversations)
     approvals = _blocking(Client.approvals)
     send = _blocking(Client.send)
+    prompts = _blocking(Client.prompts)
     events = _iterating(Client.events)  # Not read ahead: a topic can be larger than memory.
     follow_ups = _iterating(Client.follow_ups)
 

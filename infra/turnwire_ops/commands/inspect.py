@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from turnwire.errors import SetupError
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_ops.access import DEFAULT_ACCESS, AccessOptions
 from turnwire_ops.talk.calls import Calls
 from turnwire_ops.talk.history import history
+from turnwire_ops.talk.prompts import print_prompts
 from turnwire_ops.talk.wording import all_of, asker, clock, signature
 from turnwire_ops.terminal import err, line, out
 from turnwire_schemas.events import (
@@ -36,7 +38,14 @@ _WAIT = "waiting for"
 
 
 def inspect(
-    conversation_id: str, /, *, client: str | None = None, access: AccessOptions = DEFAULT_ACCESS
+    conversation_id: str,
+    /,
+    *,
+    prompt: bool = False,
+    turn: str | None = None,
+    json: bool = False,
+    client: str | None = None,
+    access: AccessOptions = DEFAULT_ACCESS,
 ) -> None:
     """Say what a conversation is waiting for, and give its latest turn's trace id.
 
@@ -44,9 +53,16 @@ def inspect(
 
     Args:
         conversation_id: The conversation.
+        prompt: Print what the model was sent at each step of the latest turn.
+        turn: With `--prompt`, another turn: its request id, or its place from 1.
+        json: With `--prompt`, print each step as one line of JSON.
         client: The client that it belongs to.
     """
+    if not prompt and (turn or json):
+        raise SetupError("--turn and --json go with --prompt.")
     settings = access.client(client)
+    if prompt:
+        sys.exit(asyncio.run(print_prompts(settings, conversation_id, turn, as_json=json)))
     overview = asyncio.run(_read(settings, conversation_id))
     if overview is None:
         problem = f"The client {settings.client!r} has no event of {conversation_id!r}."

@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from turnwire.errors import SetupError
+from turnwire.runtime.logs import configure_logs
 from turnwire_ops.local.signals import interrupt_on_signals
 from turnwire_ops.replay import wording
 from turnwire_ops.replay.export import replay_export
@@ -37,6 +38,7 @@ def replay(
         json: Print one JSON object, with `turns` and `totals`.
     """
     interrupt_on_signals()
+    configure_logs("warning")  # To the standard error, and so out of the report.
     printer = _Json() if json else _Text()
     try:
         totals = replay_export(file, config, printer.turn, agent=agent)

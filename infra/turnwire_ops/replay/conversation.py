@@ -84,7 +84,7 @@ class ConversationReplay:
 
     def _opened(self, turn: RecordedTurn, agent: str) -> InMemory:
         """A core in the state that the turn had before its first step."""
-        stand_ins = self._tools.stand_ins(tuple({step.setup: 0 for step in turn.steps()}))
+        stand_ins = self._tools.stand_ins(agent, (*dict.fromkeys(s.setup for s in turn.steps()),))
         core = InMemory(self._address, *stand_ins)
         first = next((entry for entry in turn.entries if entry.step), None)
         # Notes may have come between its message and its first step.

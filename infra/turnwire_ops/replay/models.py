@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from itertools import count
@@ -19,6 +20,8 @@ _MAX_WAIT_S = 60
 _ATTEMPTS_AT_FIRST = 4
 _ATTEMPTS = 12
 """Once a model has answered, a fault is more likely to pass."""
+_REFUSALS_AT_FIRST = 10
+"""So many before any answer are no turn's fault, but a wrong key or name."""
 
 
 class Models:
@@ -31,6 +34,7 @@ class Models:
         self._models: dict[str, Model] = {}
         self._slots = {name: asyncio.Semaphore(c.concurrency) for name, c in configs.items()}
         self._answered: set[str] = set()
+        self._refusals = Counter[str]()
         self._down: dict[str, ModelError] = {}
 
     @classmethod
@@ -63,6 +67,9 @@ class Models:
 
     async def _recover(self, name: str, error: ModelError, attempt: int) -> None:
         if not error.retryable:
+            if not (error.is_overflow or name in self._answered):
+                self._refusals[name] += 1
+                self.is_one_down |= self._refusals[name] >= _REFUSALS_AT_FIRST
             raise error
         if attempt >= (_ATTEMPTS if name in self._answered else _ATTEMPTS_AT_FIRST):
             self._down[name], self.is_one_down = error, True

@@ -56,7 +56,9 @@ class RecordedTurn:
 
     def _has_own_search(self, entry: Entry) -> bool:
         setup = self.setups.get(entry.step.setup) if entry.step else None
-        return setup is not None and any(tool.name == SEARCH.name for tool in setup.tools)
+        opening = self.entries[0].turn
+        tools = [*(setup.tools if setup else ()), *(opening.client_tools if opening else ())]
+        return any(tool.name == SEARCH.name for tool in tools)
 
 
 def turns_of(exported: Exported) -> Iterator[RecordedTurn]:

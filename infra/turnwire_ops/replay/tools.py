@@ -41,17 +41,18 @@ class RecordedTools:
         wanted = self.config.agents[agent]
         return bool(wanted.tools) and not self._granted(wanted, self._latest.get(agent))
 
-    def _stand_ins(self, setup_ids: tuple[str, ...]) -> StandIns:
-        """For a turn with these setups. Other agents get their tools as last recorded."""
+    def _stand_ins(self, first: str, setup_ids: tuple[str, ...]) -> StandIns:
+        """For a turn that `first` begins. An agent with no setup in it gets its latest tools."""
         own = [self._setups[each] for each in reversed(setup_ids) if each in self._setups]
         setups = self._latest | {setup.agent: setup for setup in own}
         agents, catalogs = {}, {}
         for number, (name, agent) in enumerate(self.config.agents.items()):
             executor, tools = f"recorded-{number}", self._granted(agent, setups.get(name))
             catalogs[executor] = Catalog(tools=[*map(_harmless, tools)])
-            agents[name] = _served_by(agent, executor, [tool.name for tool in tools])
-        for setup in own:
-            self._note_gaps(setup.agent)
+            names = [tool.name for tool in tools]
+            agents[name] = _served_by(agent, executor, names)
+            if name == first or any(setup.agent == name for setup in own):
+                self._note_gaps(name, agent, names)
         executors = dict.fromkeys(catalogs, _UNCUT)
         config = self.config.model_copy(update={"agents": agents, "executors": executors})
         stand_ins = StandIns(config, Catalogs(config))
@@ -84,12 +85,10 @@ class RecordedTools:
             )
         ]
 
-    def _note_gaps(self, name: str) -> None:
-        if (agent := self.config.agents.get(name)) is None:
-            return
-        if not any(map(_RENAMED.fullmatch, self._known)):
+    def _note_gaps(self, name: str, agent: AgentConfig, tools: list[str]) -> None:
+        if not any(map(_RENAMED.fullmatch, tools)):
             for path in agent.tools:
-                if not any(fnmatchcase(tool, bare(path)) for tool in self._known):
+                if not any(fnmatchcase(tool, bare(path)) for tool in tools):
                     self.notes[f"{name} was not offered {path}: the export has no such tool."] = (
                         None
                     )

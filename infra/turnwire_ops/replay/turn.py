@@ -63,11 +63,11 @@ class TurnReplay:
 
     def _compared(self, answered: ModelAnswered) -> ModelAnswered:
         thread, answer = answered.thread, answered.answer
-        turn = self._latest[thread] = self._core.state.turns[thread]
+        self._latest[thread] = self._core.state.turns[thread]
         took_ms = round(1000 * (time.time() - answered.started_at))
         self._report.replayed.cost.add(answer.tokens.input, answer.tokens.output, took_ms)
         tools = self._core.toolset(thread)
-        is_search = turn.offered is not None and offering.SEARCH.name not in tools.tools
+        is_search = offering.SEARCH.name not in tools.tools
         made = {
             number: call
             for number, call in enumerate(answer.calls)

@@ -15,6 +15,7 @@ from turnwire_generator.conversation.fitting import fit, preamble_of
 from turnwire_generator.conversation.state import Address, Turn
 from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.prompt import Basis, Opening, Prompt, StoredMessage, ToolOffer
+from turnwire_schemas.base import JsonObject
 from turnwire_schemas.history import SUMMARIES, OfferedTool, Setup
 
 Read = Callable[[str, int, int], list[StoredMessage]]
@@ -33,21 +34,24 @@ _SHAPES_A_REQUEST = {
 }
 
 
-def setup(t: Transition) -> Setup:
+def setup(t: Transition, adapted: JsonObject | None = None) -> Setup:
+    """`adapted` is an answer's. Most of a server's steps have the same, so they share it too."""
     name, model = t.turn.ticket.agent, t.model_name
     whole = t.world.catalogs.toolset(name, t.turn.snapshots, None, "", 0)
-    if model not in whole.setups:
+    key = f"{model} {adapted}" if adapted else model
+    if key not in whole.setups:
+        settings = t.model.model_dump(include=_SHAPES_A_REQUEST, exclude_defaults=True)
         made = Setup(
             id="",
             agent=name,
             agent_version=digest(t.agent.model_dump_json(exclude_defaults=True).encode()),
             instructions=t.agent.instructions,
             model=model,
-            settings=t.model.model_dump(include=_SHAPES_A_REQUEST, exclude_defaults=True),
+            settings=settings | {"adapted": adapted} if adapted else settings,
             tools=[OfferedTool.model_validate(o, from_attributes=True) for o in whole.offers],
         )
-        whole.setups[model] = made.model_copy(update={"id": digest(made.encode())})
-    return whole.setups[model]
+        whole.setups[key] = made.model_copy(update={"id": digest(made.encode())})
+    return whole.setups[key]
 
 
 def digest(value: bytes) -> str:

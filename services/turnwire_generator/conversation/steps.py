@@ -154,11 +154,14 @@ def _use(
 ) -> None:
     omitted, tokens = window.end_step(t, answer)
     output, problem = (None, None) if refusal else _judge(t.turn, answer)
-    turn, setup = t.turn, prompts.setup(t)
+    turn, setup = t.turn, prompts.setup(t, answer.adapted)
     took_ms = round(1000 * (t.now - answered.started_at))
     basis = turn.basis and replace(
         turn.basis, input_tokens=tokens.input, output_tokens=tokens.output, duration_ms=took_ms
     )
+    if basis and answer.adapted:
+        basis = replace(basis, setup=setup.id)
+        t.commands.append(Share(setup))
     t.turn = replace(
         turn, waiting_for="calls", tokens=turn.tokens + tokens, fault=None, basis=basis
     )

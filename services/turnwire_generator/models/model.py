@@ -7,22 +7,15 @@ from yarl import URL
 from turnwire.errors import SetupError
 from turnwire.runtime.traceparent import trace_headers
 from turnwire_generator.dialects import (
-    DIALECTS,
-    Dialect,
-    DialectChoice,
     ReasoningStart,
-    Template,
-    family_of,
 )
-from turnwire_generator.models.api import Api
 from turnwire_generator.models.errors import ModelError
-from turnwire_generator.models.ollama import OllamaApi
-from turnwire_generator.models.openai import OpenAiApi
+from turnwire_generator.models.requests import Requests
 from turnwire_generator.models.servers import Question, Servers, SilentCutError
 from turnwire_generator.models.transport import Transport
 from turnwire_generator.prompt import Answer, Prompt
 from turnwire_generator.values import replace
-from turnwire_schemas.config import OUTPUT_LIMITS, DialectName, ModelConfig
+from turnwire_schemas.config import ModelConfig
 from turnwire_schemas.events import ErrorCode
 
 
@@ -39,35 +32,23 @@ class Model:
                 f"The model `local: {config.local}` has no `url`. Only `turnwire dev` runs a "
                 "local model: elsewhere, give the `url` and `name` of a server."
             )
-        family = family_of(f"{config.name} {config.local or ''}")
-        dialect_name = config.dialect or family.dialect
-        dialect = _dialect(dialect_name, family.template, json_calls=config.json_calls)
-        told = config.template_has_tools
-        has_tools = family.template_has_tools(dialect_name) if told is None else told
-        dialects = DialectChoice(dialect, template_has_tools=has_tools)
+        requests = Requests(config)
         reasoning = ReasoningStart(
             configured=config.starts_in_reasoning,
-            implied=family.reasons_first(config.sampling),
-            suspected=dialect_name == "qwen3-xml",
+            implied=requests.family.reasons_first(config.sampling),
+            suspected=requests.dialect_name == "qwen3-xml",
         )
-        sampling = {
-            name: value
-            for name, value in (family.sampling | config.sampling).items()
-            if name not in OUTPUT_LIMITS
-        }
 
         self.provider: str = config.api
-        self.dialect_name: str = dialect_name
+        self.dialect_name: str = requests.dialect_name
         self._config = config
         self._transport = Transport(config)
 
-        def servers(api: Api) -> Servers:
-            return Servers(api, config, self._transport, dialects, reasoning)
+        def servers(api: str) -> Servers:
+            return Servers(requests.apis[api], config, self._transport, requests, reasoning)
 
-        self._ollama_servers = servers(OllamaApi(config.name, sampling, config.context_tokens))
-        self._servers = self._ollama_servers
-        if config.api == "openai":
-            self._servers = servers(OpenAiApi(config.name, sampling))
+        self._ollama_servers = servers("ollama")
+        self._servers = servers("openai") if config.api == "openai" else self._ollama_servers
 
     async def close(self) -> None:
         await self._transport.close()
@@ -125,11 +106,3 @@ class Model:
             raise ModelError(error.code, f"{cause} {error}") from None
         self._servers = self._ollama_servers
         return answer
-
-
-def _dialect(name: DialectName, template: Template, *, json_calls: bool) -> Dialect:
-    if not json_calls:
-        return DIALECTS[name](template)
-    if not name.startswith("lfm2"):
-        raise SetupError(f"`json_calls` is for the LFM dialects, not for {name}.")
-    return DIALECTS[name](template, json_calls=True)

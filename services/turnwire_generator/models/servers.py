@@ -7,16 +7,16 @@ import msgspec
 import structlog
 from yarl import URL
 
-from turnwire_generator.dialects import Dialect, DialectChoice, ParseError, ReasoningStart
+from turnwire_generator.dialects import Dialect, ParseError, ReasoningStart
 from turnwire_generator.models.api import Api, Delta
 from turnwire_generator.models.draft import Draft
 from turnwire_generator.models.errors import ModelError
-from turnwire_generator.models.extras import handed_back
 from turnwire_generator.models.needs import Needs, known_needs
 from turnwire_generator.models.replicas import Replica, in_order
+from turnwire_generator.models.requests import Requests
 from turnwire_generator.models.transport import Transport
 from turnwire_generator.prompt import Answer, Prompt
-from turnwire_schemas.base import JsonObject
+from turnwire_generator.values import replace
 from turnwire_schemas.config import ModelConfig
 
 log = structlog.get_logger()
@@ -53,13 +53,14 @@ class Servers:
         api: Api,
         config: ModelConfig,
         transport: Transport,
-        dialects: DialectChoice,
+        requests: Requests,
         reasoning: ReasoningStart,
     ) -> None:
         self._api = api
         self._config = config
         self._transport = transport
-        self._dialects = dialects
+        self._requests = requests
+        self._dialects = requests.dialects
         self._reasoning = reasoning
         self._replicas = [
             Replica(api.endpoint(url), known_needs(url, config)) for url in transport.urls
@@ -90,9 +91,10 @@ class Servers:
         """Ask one replica, and again for as long as its refusals say what to change."""
         now = time.monotonic()
         dialect, needs = self._dialects.at(now), replica.needs(now)
+        api, prompt, stream = self._api, question.prompt, question.on_text is not None
         refusals: dict[bytes, ModelError] = {}
         while True:
-            request = self._request(question, dialect, needs, limit)
+            request = self._requests.body(api, prompt, dialect, needs, limit=limit, stream=stream)
             body = msgspec.json.encode(request)
             if refusals and body in refusals:
                 raise refusals[body]
@@ -114,17 +116,8 @@ class Servers:
                 if refusals:  # Only an answer shows that they were understood.
                     self._learn(replica, needs.lasting())
                     self._dialects.keep(dialect, time.monotonic())
-                return answer
-
-    def _request(
-        self, question: Question, dialect: Dialect, needs: Needs, limit: int | None
-    ) -> JsonObject:
-        prompt, stream = question.prompt, question.on_text is not None
-        chat = dialect.render(prompt)
-        messages = handed_back(chat.messages, prompt.messages, self._config.name, needs)
-        if messages is not chat.messages:
-            chat = chat._replace(messages=messages)
-        return self._api.request(prompt, chat, needs, limit=limit, stream=stream)
+                adapted = self._requests.adapted(api, prompt, dialect, needs, limit)
+                return replace(answer, adapted=adapted) if adapted else answer
 
     def _learn(self, replica: Replica, needs: Needs) -> None:
         if "cache_salt" in needs.left_out - (replica.learned or replica.known).left_out:

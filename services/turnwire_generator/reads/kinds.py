@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from turnwire_generator.reads import approvals, history, lists, snapshots, standing
+from turnwire_generator.reads import approvals, history, lists, prompts, snapshots, standing
 from turnwire_generator.reads.view import View
 from turnwire_schemas.base import Record
 from turnwire_schemas.export_queries import IdsQuery, SnapshotsQuery
+from turnwire_schemas.prompts import PromptsQuery
 from turnwire_schemas.queries import ApprovalsQuery, HistoryQuery, ListQuery, Query, StandingQuery
 
 KINDS: dict[type[Query[Any]], Callable[[View, Any], Record]] = {
@@ -16,4 +17,5 @@ KINDS: dict[type[Query[Any]], Callable[[View, Any], Record]] = {
     StandingQuery: standing.page,
     IdsQuery: snapshots.ids,
     SnapshotsQuery: snapshots.page,
+    PromptsQuery: prompts.page,
 }
