@@ -12,7 +12,7 @@ from turnwire_generator.conversation.equality import by_value, fingerprint, same
 from turnwire_generator.prompt import ToolOffer
 from turnwire_schemas.base import JsonObject, unknown
 from turnwire_schemas.calls import Catalog, HookSpec, ToolSpec
-from turnwire_schemas.config import HANDOFF_PREFIX, AgentConfig, Config, ExecutorConfig
+from turnwire_schemas.config import HANDOFF_PREFIX, Config, ExecutorConfig
 from turnwire_schemas.events import Error, ErrorCode
 from turnwire_schemas.history import Setup
 from turnwire_schemas.limits import MAX_SUB_AGENT_DEPTH
@@ -104,8 +104,11 @@ class GrantedTool:
         return {field: context[field] for field in self.grant.context if field in context}
 
 
+Tools = dict[str, GrantedTool]
+
+
 class Toolset:
-    def __init__(self, tools: dict[str, GrantedTool], shadowed: str | None = None) -> None:
+    def __init__(self, tools: Tools, shadowed: str | None = None) -> None:
         self.tools = tools
         self.shadowed = shadowed
         """A client tool that was left out, as the agent has one of its name."""
@@ -214,8 +217,10 @@ class Catalogs:
             message = f"Executor {silent[0]!r} has never announced its tools. Is it running?"
             raise UnusableToolsError(ErrorCode.TOOLS_UNAVAILABLE, message)
         config, declared = self._config.agents[agent], self._declared(agent, snapshots)
-        _matches([rule.tool for rule in config.require_approval], declared, ErrorCode.MISCONFIGURED)
-        tools = self._grant(config, self._rules[agent], declared).tools
+        _matches(config.tools, declared, ErrorCode.TOOLS_UNAVAILABLE)
+        named = [*[rule.tool for rule in config.require_approval], *config.keywords]
+        _matches(named, declared, ErrorCode.MISCONFIGURED)
+        tools = self._grant(agent, declared, config.pin)
         if twins := sorted(tools.keys() & self._agents[agent].keys()):
             message = f"{twins[0]!r} is both a tool and a delegate or handoff. Rename one."
             raise UnusableToolsError(ErrorCode.MISCONFIGURED, message)
@@ -225,12 +230,8 @@ class Catalogs:
         """One tool as it is now, whatever has become of the agent's others."""
         config, everything = self._config.agents[agent], self._declared(agent, ())
         declared = {path: spec for path, spec in everything.items() if spec.name == name}
-        its_part = {
-            "tools": [pattern for pattern in config.tools if _found(pattern, declared)],
-            "keywords": {},
-            "pin": {pin: f for pin, f in config.pin.items() if pin.rpartition(".")[0] in declared},
-        }
-        tools = self._grant(config.model_copy(update=its_part), self._rules[agent], declared).tools
+        pins = {pin: f for pin, f in config.pin.items() if pin.rpartition(".")[0] in declared}
+        tools = self._grant(agent, declared, pins)
         if name not in tools:
             raise UnusableToolsError(ErrorCode.TOOLS_UNAVAILABLE, f"There is no {name!r} any more.")
         return tools[name]
@@ -244,16 +245,11 @@ class Catalogs:
             declared |= {f"{executor}.{spec.configured_name}": spec for spec in catalog.tools}
         return declared
 
-    def _grant(
-        self, agent: AgentConfig, rules: list[Rule], declared: dict[str, ToolSpec]
-    ) -> Toolset:
-        allowed = _matches(agent.tools, declared, ErrorCode.TOOLS_UNAVAILABLE)
-        pins = _pins_by_tool(agent, declared)
-        _matches(agent.keywords, declared, ErrorCode.MISCONFIGURED)
-        tools: dict[str, GrantedTool] = {}
-        for path, spec in declared.items():
-            if path not in allowed:
-                continue
+    def _grant(self, name: str, declared: dict[str, ToolSpec], pinned: dict[str, str]) -> Tools:
+        agent, pins = self._config.agents[name], _pins_by_tool(pinned, declared)
+        allowed = {path for pattern in agent.tools for path in _found(pattern, declared)}
+        tools: Tools = {}
+        for path, spec in filter(lambda item: item[0] in allowed, declared.items()):
             if twin := tools.get(spec.name):
                 raise UnusableToolsError(
                     ErrorCode.MISCONFIGURED,
@@ -262,13 +258,13 @@ class Catalogs:
                 )
             executor = path.partition(".")[0]
             grant = self._config.executors[executor]
-            its_rules = [rule for rule in rules if _found(rule.config.tool, {path: spec})]
+            rules = [rule for rule in self._rules[name] if _found(rule.config.tool, {path: spec})]
             words = [w for p, ws in agent.keywords.items() if _found(p, {path: spec}) for w in ws]
-            tools[spec.name] = GrantedTool(spec, executor, grant, pins[path], its_rules, words)
-        return Toolset(tools)
+            tools[spec.name] = GrantedTool(spec, executor, grant, pins[path], rules, words)
+        return tools
 
 
-def _agents_as_tools(config: Config, name: str) -> dict[str, GrantedTool]:
+def _agents_as_tools(config: Config, name: str) -> Tools:
     agent, tools = config.agents[name], []
     for other in agent.delegates:
         purpose = config.agents[other].description or f"Give a task to the {other} agent."
@@ -301,7 +297,9 @@ def _found(pattern: str, names: dict[str, Any]) -> list[str]:
     return [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
 
 
-def _pins_by_tool(agent: AgentConfig, declared: dict[str, ToolSpec]) -> dict[str, dict[str, str]]:
+def _pins_by_tool(
+    pinned: dict[str, str], declared: dict[str, ToolSpec]
+) -> dict[str, dict[str, str]]:
     pins: dict[str, dict[str, str]] = {path: {} for path in declared}
     arguments = {
         f"{path}.{argument}": (path, argument)
@@ -309,7 +307,7 @@ def _pins_by_tool(agent: AgentConfig, declared: dict[str, ToolSpec]) -> dict[str
         if isinstance(properties := spec.parameters.get("properties"), dict)
         for argument in properties
     }
-    for pin, field in agent.pin.items():
+    for pin, field in pinned.items():
         if pin not in arguments:
             message = unknown("pinned argument", pin, arguments)
             raise UnusableToolsError(ErrorCode.MISCONFIGURED, message)

@@ -15,6 +15,7 @@ from turnwire_generator.conversation import Address, Ticket
 from turnwire_generator.conversation.inputs import Refusal, RequestArrived
 from turnwire_generator.partitions.wrappings import unwrap
 from turnwire_generator.telemetry import metrics
+from turnwire_generator.values import replace
 from turnwire_schemas.base import JsonObject, explain, unknown
 from turnwire_schemas.config import Config
 from turnwire_schemas.events import Error, ErrorCode
@@ -52,40 +53,30 @@ class Intake:
         received_at = record.timestamp / 1000
         spans = self.spans(f"{record.topic}-{origin}", header(record, "traceparent"))
         state = header(record, "tracestate") if spans[1] else ""
-        state = state and usable_tracestate(state)
+        ticket = Ticket(origin, received_at, *spans, tracestate=state and usable_tracestate(state))
         try:
             fields = _decode(record.value, self._limits)
         except ValueError as error:
             problem = Error.of(ErrorCode.UNREADABLE, f"The record is unreadable: {error}")
-            return Unreadable(Ticket(origin, received_at, *spans, tracestate=state), problem)
+            return Unreadable(ticket, problem)
         request = _validate(fields, len(record.value), self._limits)
-        agent, deadline, not_before = "", None, None
         if isinstance(request, Message):
             agent = request.agent or next(iter(self._config.agents_of(client)), "")
-            if request.not_before and request.not_before.timestamp() > received_at:
-                not_before = request.not_before.timestamp()
-            deadline = request.deadline_s and (not_before or received_at) + request.deadline_s
+            at = max(received_at, request.not_before.timestamp() if request.not_before else 0)
+            deadline = request.deadline_s and at + request.deadline_s
+            not_before = at if at > received_at else None
+            ticket = replace(ticket, agent=agent, deadline=deadline, not_before=not_before)
         if isinstance(request, Refusal):
             conversation_id, request_id = _id(fields, "conversation_id"), _id(fields, "request_id")
             if conversation_id is None:
-                return Unreadable(
-                    Ticket(origin, received_at, *spans, tracestate=state), request.error, request_id
-                )
+                return Unreadable(ticket, request.error, request_id)
         else:
             conversation_id, request_id = request.conversation_id, request.request_id
             if extra := fields.keys() - _FIELDS[request.type]:
                 metrics.UNKNOWN_FIELDS.labels(client).inc()
                 names = [name[:50] for name in sorted(extra)[:10]]
                 log.warning("Unknown request fields", fields=names, traceparent=spans[0])
-        ticket = Ticket(
-            request_id or origin,
-            received_at,
-            *spans,
-            agent,
-            deadline,
-            not_before=not_before,
-            tracestate=state,
-        )
+        ticket = replace(ticket, request_id=request_id or origin)
         return Address(client, conversation_id), RequestArrived(ticket, request)
 
     def spans(self, origin: str, callers_traceparent: str = "") -> tuple[str, str]:
