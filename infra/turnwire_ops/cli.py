@@ -34,6 +34,8 @@ COMMANDS = {
     "chat": Command("chat:chat", "Talk to an agent."),
     "tail": Command("tail:tail", "Watch events as they happen."),
     "inspect": Command("inspect:inspect", "Say what a conversation is waiting for."),
+    "conversations": Command("conversations:conversations", "List stored conversations."),
+    "history": Command("conversations:history", "Print a conversation's stored messages."),
     "approve": Command("approve:approve", "Decide on the calls that wait for a person."),
     "export": Command("transfer:export", "Print conversations as JSON lines."),
     "import": Command("transfer:import_", "Store the conversations of an export."),

@@ -168,6 +168,8 @@ class Standing(Record):
     """Of its latest turn, for 7 days."""
     agent: str | None
     """Its open turn's, or else the one that it was handed to, or else its latest step's."""
+    previous_agent: str | None
+    """The one that handed it over, if that was recent."""
     waits: list[Annotated[WaitEvent, Field(discriminator="type")]]
     """For each open call, events that say what it waits for. They are rebuilt from the state."""
     head: Head

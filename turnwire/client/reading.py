@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from turnwire.client.connection import Connection
 from turnwire_schemas.queries import (
+    DEFAULT_TIMEOUT_S,
     MAX_LIMIT,
     Approvals,
     ApprovalsPart,
@@ -44,11 +45,18 @@ async def conversations(connection: Connection, query: ListQuery, *, whole: bool
     return Conversations(conversations=found, next=until and cursor_of(until))
 
 
-async def approvals(connection: Connection, query: ApprovalsQuery, *, whole: bool) -> Approvals:
+async def approvals(
+    connection: Connection,
+    query: ApprovalsQuery,
+    *,
+    whole: bool,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+) -> Approvals:
     totals: list[int] = []
 
     async def read(after: Position | None) -> tuple[list[WaitingApproval], Position | None]:
-        parts = await approval_parts(connection, query.model_copy(update={"after": after}))
+        following = query.model_copy(update={"after": after})
+        parts = await approval_parts(connection, following, timeout_s=timeout_s)
         totals.append(sum([part.total for part in parts]))
         pairs = [(part.approvals, part.until) for part in parts]
         return merge(pairs, asked_at, MAX_LIMIT if whole else query.limit)
@@ -57,10 +65,12 @@ async def approvals(connection: Connection, query: ApprovalsQuery, *, whole: boo
     return Approvals(approvals=found, total=totals[-1], next=until and cursor_of(until))
 
 
-async def approval_parts(connection: Connection, query: ApprovalsQuery) -> list[ApprovalsPart]:
+async def approval_parts(
+    connection: Connection, query: ApprovalsQuery, *, timeout_s: float = DEFAULT_TIMEOUT_S
+) -> list[ApprovalsPart]:
     if query.conversation_id:
-        return [await connection.query(query)]
-    return await connection.query_all(query)
+        return [await connection.query(query, timeout_s=timeout_s)]
+    return await connection.query_all(query, timeout_s=timeout_s)
 
 
 def merge(

@@ -15,11 +15,11 @@ from turnwire_schemas.events import (
     ToolFinished,
 )
 from turnwire_schemas.open_calls import CallEvent, OpenCall, track
-from turnwire_schemas.repeats import earlier_call
+from turnwire_schemas.repeats import WaitingApproval, earlier_call
 
 
 @dataclass(slots=True)
-class WaitingCall:
+class PendingApproval:
     request: ApprovalRequested
     is_in_background: bool = False
     ending: ToolCalled | ToolFinished | None = None
@@ -41,16 +41,18 @@ class Calls:
 
     def __init__(self, *, keep: str | None = None) -> None:
         self.open: dict[str, OpenCall[CallEvent]] = {}
-        self.waiting: dict[str, WaitingCall] = {}
-        self.kept: WaitingCall | None = None
+        self.waiting: dict[str, PendingApproval] = {}
+        self.kept: PendingApproval | None = None
         self._keep = keep
         self._unknown_outcomes: dict[str, list[CallEvent]] = {}
+        self._repeated: set[str] = set()
+        """The earlier calls that recalled ones may repeat."""
         self._has_news = asyncio.Event()
 
     def apply(self, event: object) -> None:
         match event:
-            case ApprovalRequested():
-                self.waiting[event.call_id] = WaitingCall(event)
+            case ApprovalRequested() if event.call_id not in self.waiting:
+                self.waiting[event.call_id] = PendingApproval(event)
                 if event.call_id == self._keep:
                     self.kept = self.waiting[event.call_id]
             case RequestRejected(call_id=str(call_id)) if call_id in self.waiting:
@@ -63,9 +65,18 @@ class Calls:
             case ConversationErased():
                 self._unknown_outcomes.pop(event.conversation_id, None)
         if isinstance(event, CallEvent):
-            for each in track(self.open, event)[1]:
+            kept = track(self.open, event)[1]
+            for each in kept or ([event] if event.call_id in self._repeated else []):
                 self._unknown_outcomes.setdefault(each.conversation_id, []).append(each)
         self._has_news.set()
+
+    def recall(self, stored: WaitingApproval) -> None:
+        """Learn of a call from what is stored, rather than from its events."""
+        self.apply(stored)
+        if stored.in_background:
+            self.apply(ToolBackgrounded(**stored.model_dump(exclude={"type"}), note=""))
+        if stored.earlier_call:
+            self._repeated.add(stored.earlier_call.call_id)
 
     def warning(self, call: ApprovalRequested) -> str | None:
         events = self._unknown_outcomes.get(call.conversation_id, [])

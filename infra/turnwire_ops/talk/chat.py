@@ -15,7 +15,7 @@ from turnwire.client import new_id
 from turnwire.client.connection import Connection
 from turnwire.client.feed import Gap
 from turnwire_ops.talk import decisions
-from turnwire_ops.talk.calls import WaitingCall
+from turnwire_ops.talk.calls import PendingApproval
 from turnwire_ops.talk.inbox import ChatInbox, Item
 from turnwire_ops.talk.keyboard import input_is_ready, read_line
 from turnwire_ops.talk.view import TurnView
@@ -134,7 +134,7 @@ class TerminalChat:
             self._view.note(line(f"  ! {item.cause}", "red"))
             self._running = None
             return
-        event = item.request if isinstance(item, WaitingCall) else item
+        event = item.request if isinstance(item, PendingApproval) else item
         is_own = event.request_id in self._own
         match event:
             case AgentChanged() | ConversationErased():
@@ -152,12 +152,14 @@ class TerminalChat:
                 return  # A refused decision is explained to the one who made it.
         if isinstance(event, Terminal) and event.request_id == self._running:
             self._running = None
-        if isinstance(item, WaitingCall) and (self._shows_all or event.request_id == self._asked):
+        if isinstance(item, PendingApproval) and (
+            self._shows_all or event.request_id == self._asked
+        ):
             await self._decide(item)
         elif is_own or self._shows_all:
             self._view.show(event)
 
-    async def _decide(self, call: WaitingCall) -> None:
+    async def _decide(self, call: PendingApproval) -> None:
         calls = self._inbox.calls
         self._view.end_line()
         while approval := await decisions.ask(calls, call, by=getpass.getuser()):

@@ -12,7 +12,7 @@ from typing import cast
 from turnwire import Approval, NoAnswerError, SetupError, ToolCalled, ToolFinished, TurnError
 from turnwire.client import new_id
 from turnwire.client.connection import Connection
-from turnwire_ops.talk.calls import Calls, WaitingCall
+from turnwire_ops.talk.calls import Calls, PendingApproval
 from turnwire_ops.talk.keyboard import discard_typing, read_line
 from turnwire_ops.talk.wording import all_of, asker, fate
 from turnwire_ops.terminal import err, line
@@ -24,7 +24,7 @@ _UNCONFIRMED_S = 3
 _EXPLANATION_S = 10
 
 
-def show(calls: Calls, call: WaitingCall) -> str | None:
+def show(calls: Calls, call: PendingApproval) -> str | None:
     """Print all that the tool will get, and return the warning that was printed with it."""
     err.print(line(f"  ? {asker(call.request)}{all_of(call.request)} needs approval", "yellow"))
     if warning := calls.warning(call.request):
@@ -32,7 +32,7 @@ def show(calls: Calls, call: WaitingCall) -> str | None:
     return warning
 
 
-async def ask(calls: Calls, call: WaitingCall, *, by: str) -> Approval | None:
+async def ask(calls: Calls, call: PendingApproval, *, by: str) -> Approval | None:
     """Return the decision, or None if the person makes none.
 
     Piped lines answer the questions in order, so there a question is neither left out nor added.
@@ -58,7 +58,9 @@ async def ask(calls: Calls, call: WaitingCall, *, by: str) -> Approval | None:
         err.print(line("  Nothing was sent, because there is news of an earlier call:", "yellow"))
 
 
-async def submit(client: Connection, calls: Calls, call: WaitingCall, approval: Approval) -> bool:
+async def submit(
+    client: Connection, calls: Calls, call: PendingApproval, approval: Approval
+) -> bool:
     """Send a decision and return whether it applied. If it did not, say what happened instead."""
     decision_id, problem = new_id(), None
     if not call.ending:
@@ -81,7 +83,7 @@ async def submit(client: Connection, calls: Calls, call: WaitingCall, approval: 
     return False
 
 
-async def _send(client: Connection, call: WaitingCall, approval: Approval) -> None:
+async def _send(client: Connection, call: PendingApproval, approval: Approval) -> None:
     note = line("  The decision is not confirmed yet. Is a generator running?", "yellow")
     reminder = asyncio.get_running_loop().call_later(_UNCONFIRMED_S, err.print, note)
     try:

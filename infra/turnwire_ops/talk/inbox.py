@@ -6,7 +6,7 @@ from collections import deque
 from turnwire import TokensDiscarded
 from turnwire.client.feed import Gap, Watch
 from turnwire.client.streaming import TokenOrder
-from turnwire_ops.talk.calls import Calls, WaitingCall
+from turnwire_ops.talk.calls import Calls, PendingApproval
 from turnwire_schemas.events import (
     ApprovalRequested,
     Event,
@@ -20,7 +20,7 @@ from turnwire_schemas.events import (
     TurnStarted,
 )
 
-Item = Event | Token | TokensDiscarded | WaitingCall | Gap
+Item = Event | Token | TokensDiscarded | PendingApproval | Gap
 _EARLY_TOKENS = 1000
 
 

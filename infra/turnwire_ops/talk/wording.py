@@ -27,20 +27,20 @@ def clock(time: datetime) -> str:
 
 
 def signature(call: ApprovalRequested | ToolCalled | ToolRequested) -> str:
-    return f"{spelled(call.tool)}({_exact(call.arguments)})"
+    return f"{spelled(call.tool)}({exact(call.arguments)})"
 
 
 def all_of(call: ApprovalRequested) -> str:
     """All that the tool will get."""
     if call.context is None:
         return f"{signature(call)} with a context that was not recorded"
-    return signature(call) + (f" with context {_exact(call.context)}" if call.context else "")
+    return signature(call) + (f" with context {exact(call.context)}" if call.context else "")
 
 
 def warning(earlier: EarlierCall | None) -> str | None:
     if earlier is None:
         return None
-    given = "" if earlier.arguments is None else f", with {_exact(earlier.arguments)},"
+    given = "" if earlier.arguments is None else f", with {exact(earlier.arguments)},"
     subject = f"An earlier call of this tool{given}"
     if earlier.status == "pending":
         return f"{subject} is still pending in the background. Approving could do it twice."
@@ -66,5 +66,5 @@ def fate(call: ApprovalRequested, ending: ToolCalled | ToolFinished) -> str:
     return f"The call {approved}ended as {ending.status}. {ending.content}"
 
 
-def _exact(value: JsonObject) -> str:
+def exact(value: JsonObject) -> str:
     return spelled(json.dumps(value, ensure_ascii=False))

@@ -1,7 +1,7 @@
 """Who is calling, and for which client.
 
 A client's token reaches that client's conversations and no others. An operator's token reads
-those of every client; with the role `approve` it also decides on calls, and may chat in
+those of every client; with the role `approve` it also decides and settles, and may chat in
 conversations of the console's own.
 """
 
@@ -11,6 +11,7 @@ from typing import Annotated
 from fastapi import Depends, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from turnwire_gateway import stored
 from turnwire_gateway.clients import GatewayClient
 from turnwire_gateway.credentials import Caller
 from turnwire_gateway.errors import RefusalError
@@ -18,7 +19,8 @@ from turnwire_gateway.gateway import Gateway
 from turnwire_gateway.index import queries
 from turnwire_gateway.index.views import Conversation
 from turnwire_schemas.base import unknown
-from turnwire_schemas.requests import Approval, Cancel, Message
+from turnwire_schemas.names import client_principal
+from turnwire_schemas.requests import Approval, Cancel, Message, Settle
 from turnwire_schemas.requests import Request as KafkaRequest
 
 CONSOLE_PREFIX = "console-"
@@ -46,10 +48,16 @@ class Access:
     async def connect(self) -> GatewayClient:
         return await self.gateway.clients.get(self.client)
 
+    def by(self, given: str | None) -> str:
+        """Who is recorded as having decided. Only a client may name someone."""
+        name = self.caller.name
+        return (given or client_principal(name)) if self.caller.role == "client" else name
+
     async def find(self, conversation_id: str) -> Conversation | None:
         index = self.gateway.index
         await index.catch_up([self.client])
-        return await index.database.run(queries.conversation, self.client, conversation_id)
+        indexed = await index.database.run(queries.conversation, self.client, conversation_id)
+        return indexed or await stored.conversation(self.gateway, self.client, conversation_id)
 
     async def require(self, conversation_id: str) -> Conversation:
         if conversation := await self.find(conversation_id):
@@ -63,7 +71,7 @@ class Access:
     def permit(self, request: KafkaRequest) -> None:
         if self.caller.role == "view":
             raise RefusalError("forbidden", "This operator's role is `view`.")
-        if self.caller.role == "client" or isinstance(request, Approval):
+        if self.caller.role == "client" or isinstance(request, Approval | Settle):
             return
         if not isinstance(request, Message | Cancel):
             self.require_client()

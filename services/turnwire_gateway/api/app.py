@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from turnwire.errors import TurnError
-from turnwire_gateway.api import pages, reading, sending
+from turnwire_gateway.api import amending, pages, reading, sending
 from turnwire_gateway.api.bodies import answer
 from turnwire_gateway.completions import routes as completions
 from turnwire_gateway.completions.request import CompletionRequest
@@ -41,7 +41,7 @@ def build_app(gateway: Gateway) -> FastAPI:
     problems: dict[int | str, dict[str, Any]] = {
         "default": {"model": Problem, "description": "An error"}
     }
-    for router in (completions.router, sending.router, reading.router):
+    for router in (completions.router, sending.router, amending.router, reading.router):
         app.include_router(router, responses=problems)
     app.include_router(pages.build_router())
 

@@ -1,21 +1,23 @@
-"""The routes that read the index."""
+"""The routes that read the index, and what the generators store."""
 
 import json
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
-from turnwire_gateway import sse
-from turnwire_gateway.api.access import Authenticated
+from turnwire_gateway import sse, stored
+from turnwire_gateway.api.access import Access, Authenticated
 from turnwire_gateway.api.bodies import answer
 from turnwire_gateway.api.sending import ConversationId
 from turnwire_gateway.credentials import Role
 from turnwire_gateway.following import follow
 from turnwire_gateway.index import queries
-from turnwire_gateway.index.views import Conversation, ConversationPage, Inbox, State, Tools
+from turnwire_gateway.index.views import Conversation, ConversationPage, Inbox, Tools
 from turnwire_schemas.base import JsonObject, Record
+from turnwire_schemas.history import Index, Key
 from turnwire_schemas.limits import MAX_ID_CHARS, MIB
 from turnwire_schemas.open_calls import WAITS, wait_after
+from turnwire_schemas.queries import History, HistoryQuery, State
 
 _MAX_SEQ = 2**62
 
@@ -37,7 +39,8 @@ class Said(Record):
 class Transcript(Record):
     conversation: Conversation
     messages: list[Said]
-    """What was said in these events: messages, replies, and imported history."""
+    """What was said in these events: messages, replies, and imported history. Once all
+    events have expired, the latest page of the history instead, each with a `seq` of 0."""
     events: list[JsonObject]
     """As on the events topic, each with its `trace_id`, and a call's with its `waits_for`."""
     next: int | None
@@ -54,30 +57,57 @@ class Identity(Record):
 @router.get("/conversations", response_model=ConversationPage)
 async def list_conversations(
     access: Authenticated,
+    user: Annotated[str | None, Query(min_length=1, max_length=MAX_ID_CHARS)] = None,
     state: State | None = None,
     prefix: Annotated[str, Query(max_length=MAX_ID_CHARS, description="Of the id.")] = "",
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
     """List conversations, the most recently active first."""
-    index = access.gateway.index
-    await index.catch_up(access.clients)
-    page = await index.database.run(
-        queries.conversations, access.only, limit=limit, state=state, prefix=prefix, cursor=cursor
+    page = await stored.conversations(
+        access.gateway,
+        access.only,
+        user=user,
+        state=state,
+        prefix=prefix,
+        limit=limit,
+        cursor=cursor,
     )
     return answer(page)
+
+
+@router.get("/conversations/{conversation_id:path}/history", response_model=History)
+async def read_the_history(
+    conversation_id: ConversationId,
+    access: Authenticated,
+    thread: Annotated[Key, Query(description="One of a page's `threads`.")] = "",
+    from_end: Annotated[bool, Query(description="Start with the latest page.")] = False,
+    limit: Limit = 100,
+    cursor: Annotated[Index | None, Query(description="The last page's `next`.")] = None,
+) -> Response:
+    """Read the stored messages, calls and results, however old, and what waits."""
+    query = HistoryQuery(
+        conversation_id=conversation_id,
+        thread=thread,
+        from_end=from_end,
+        limit=limit,
+        cursor=cursor,
+    )
+    return answer(await stored.history(access.gateway, access.client, query))
 
 
 @router.get("/conversations/{conversation_id:path}/transcript", response_model=Transcript)
 async def read_the_transcript(
     conversation_id: ConversationId, access: Authenticated, after: After = 0, limit: Limit = 1000
 ) -> Response:
-    """Read a conversation, as far back as the events topic reaches. A page holds about 1 MiB."""
+    """Read a conversation's events, as far back as they reach. A page holds about 1 MiB."""
     conversation = await access.require(conversation_id)
     page = await access.gateway.index.database.run(
         queries.events, access.client, conversation_id, after=after, limit=limit, max_bytes=MIB
     )
-    events = [json.loads(stored.json) | {"trace_id": stored.trace_id} for stored in page]
+    if not (page or after):
+        return answer(await _from_the_history(access, conversation, limit))
+    events = [json.loads(each.json) | {"trace_id": each.trace_id} for each in page]
     for event in events:
         if event["type"] in WAITS:
             event["waits_for"] = wait_after(event["type"], event.get("executor"))
@@ -123,10 +153,8 @@ async def list_waiting_calls(
     cursor: Cursor = None,
 ) -> Response:
     """List the calls that wait for a person, the oldest first."""
-    index = access.gateway.index
-    await index.catch_up(access.clients)
-    page = await index.database.run(
-        queries.inbox, access.only, limit=limit, cursor=cursor, name=conversation_id
+    page = await stored.approvals(
+        access.gateway, access.only, name=conversation_id, limit=limit, cursor=cursor
     )
     return answer(page)
 
@@ -144,6 +172,18 @@ async def identify_the_token(access: Authenticated) -> Response:
     """Say whose token this is, and what it reaches."""
     agents = {client: access.gateway.config.agents_of(client) for client in access.clients}
     return answer(Identity(name=access.caller.name, role=access.caller.role, agents=agents))
+
+
+async def _from_the_history(access: Access, conversation: Conversation, limit: int) -> Transcript:
+    query = HistoryQuery(conversation_id=conversation.conversation_id, from_end=True, limit=limit)
+    history = await stored.history(access.gateway, access.client, query)
+    messages = [
+        Said(seq=0, role=entry.role, content=entry.content)
+        for entry in history.entries
+        if entry.role in ("system", "user", "assistant")
+        if entry.content and not (entry.calls or entry.failed)
+    ]
+    return Transcript(conversation=conversation, messages=messages, events=[], next=None)
 
 
 def _said(event: JsonObject) -> list[Said]:

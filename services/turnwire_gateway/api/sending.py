@@ -18,17 +18,25 @@ from turnwire_gateway.errors import RefusalError, status_of
 from turnwire_schemas.base import Record, unknown
 from turnwire_schemas.events import ToolFinished, TurnCancelled, TurnCompleted, TurnFailed
 from turnwire_schemas.limits import MAX_ID_CHARS
-from turnwire_schemas.names import client_principal
-from turnwire_schemas.requests import Append, Approval, Cancel, ClientResult, Erase, Message
+from turnwire_schemas.requests import (
+    Append,
+    Approval,
+    Cancel,
+    ClientResult,
+    Erase,
+    Fork,
+    Message,
+    Settle,
+)
 from turnwire_schemas.requests import Request as KafkaRequest
 
-R = TypeVar("R", Message, Append, Approval, ClientResult, Cancel, Erase)
+R = TypeVar("R", Message, Append, Approval, ClientResult, Cancel, Erase, Fork, Settle)
 
 ConversationId = Annotated[str, Path(min_length=1, max_length=MAX_ID_CHARS)]
 Wait = Annotated[
     float, Query(ge=0, le=3600, description="Seconds to wait for the outcome before a 202.")
 ]
-_WAIT_S = 60
+WAIT_S = 60
 
 
 class Accepted(Record):
@@ -50,7 +58,7 @@ router = APIRouter(
 
 @router.post("/messages", response_model=TurnCompleted, openapi_extra=takes(Message))
 async def send_message(
-    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = WAIT_S
 ) -> Response:
     """Run a turn and answer with its terminal event, or with a 202 that says what it awaits.
 
@@ -59,7 +67,7 @@ async def send_message(
     With `stream` and a `wait_s` above 0, the answer is the turn's events and tokens as
     server-sent events, to its end. Hanging up does not cancel the turn.
     """
-    message = await _read(Message, request, access, conversation_id)
+    message = await read_request(Message, request, access, conversation_id)
     client, awaiting = await access.connect(), Awaiting(access, message)
     if not wait_s:
         await client.send(message)
@@ -83,58 +91,61 @@ async def send_message(
 
 @router.post("/append", response_model=Appended, openapi_extra=takes(Append))
 async def append_messages(
-    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = WAIT_S
 ) -> Response:
     """Store messages with no model call, after any open turn."""
-    return await _submit(access, await _read(Append, request, access, conversation_id), wait_s)
+    return await submit(
+        access, await read_request(Append, request, access, conversation_id), wait_s
+    )
 
 
 @router.post("/approvals", response_model=Decided, openapi_extra=takes(Approval))
 async def decide_on_a_call(
-    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = WAIT_S
 ) -> Response:
     """Approve, edit or reject a waiting call. An operator's token sets `by` and `groups`."""
-    approval, caller = await _read(Approval, request, access, conversation_id), access.caller
-    if caller.role == "client":
-        by, groups = approval.by or client_principal(caller.name), approval.groups
-    else:
-        by, groups = caller.name, access.gateway.config.gateway.operators[caller.name].groups
-    return await _submit(access, approval.model_copy(update={"by": by, "groups": groups}), wait_s)
+    approval, caller = await read_request(Approval, request, access, conversation_id), access.caller
+    by, groups = access.by(approval.by), approval.groups
+    if caller.role != "client":
+        groups = access.gateway.config.gateway.operators[caller.name].groups
+    return await submit(access, approval.model_copy(update={"by": by, "groups": groups}), wait_s)
 
 
 @router.post("/results", response_model=ToolFinished, openapi_extra=takes(ClientResult))
 async def answer_a_client_tool(
-    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = WAIT_S
 ) -> Response:
     """Give the result of a call that `tool.requested` asked for. It takes the client's token."""
-    result = await _read(ClientResult, request, access, conversation_id)
-    return await _submit(access, result, wait_s)
+    result = await read_request(ClientResult, request, access, conversation_id)
+    return await submit(access, result, wait_s)
 
 
 @router.post("/cancel", response_model=Cancelled, openapi_extra=takes(Cancel))
 async def cancel_a_turn(
-    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = WAIT_S
 ) -> Response:
     """Cancel the running turn, or the open one with `request_id`, or a background call."""
-    return await _submit(access, await _read(Cancel, request, access, conversation_id), wait_s)
+    return await submit(
+        access, await read_request(Cancel, request, access, conversation_id), wait_s
+    )
 
 
 @router.post("/erase", response_model=Erased, openapi_extra=takes(Erase))
 async def erase_a_conversation(
-    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = _WAIT_S
+    conversation_id: ConversationId, request: Request, access: Authenticated, wait_s: Wait = WAIT_S
 ) -> Response:
     """Cancel every turn and delete the history, in the generator and in every gateway."""
-    erase = await _read(Erase, request, access, conversation_id)
+    erase = await read_request(Erase, request, access, conversation_id)
     was_known = await access.find(conversation_id)
-    # The generator keeps a conversation for longer than the events topic does.
-    response = await _submit(access, erase, wait_s)
+    # If no generator answered in time, it may yet hold a conversation whose events have expired.
+    response = await submit(access, erase, wait_s)
     if not was_known and response.status_code == 200:
         problem = "No such conversation has events. Any older history under this id is now erased."
         raise RefusalError("not_found", problem)
     return response
 
 
-async def _read(kind: type[R], request: Request, access: Access, conversation_id: str) -> R:
+async def read_request(kind: type[R], request: Request, access: Access, conversation_id: str) -> R:
     fields = await read_body(request)
     for name in fields.keys() - kind.model_fields.keys():
         raise RefusalError("invalid_request", unknown("field", name, kind.model_fields))
@@ -147,7 +158,7 @@ async def _read(kind: type[R], request: Request, access: Access, conversation_id
     return record
 
 
-async def _submit(access: Access, request: Submitted, wait_s: float) -> Response:
+async def submit(access: Access, request: Submitted, wait_s: float) -> Response:
     client = await access.connect()
     try:
         async with answer_within(wait_s):

@@ -16,14 +16,14 @@ from turnwire_gateway.index.views import (
     Conversation,
     ConversationPage,
     Inbox,
-    State,
     StoredEvent,
     Tools,
     ToolUse,
     WaitingCall,
 )
-from turnwire_schemas.events import Event
+from turnwire_schemas.events import ApprovalRequested, Event
 from turnwire_schemas.open_calls import CallEvent, Wait
+from turnwire_schemas.queries import State
 from turnwire_schemas.repeats import earlier_call
 
 CURSOR_PATTERN = r"^\d+\.\d+,[a-z0-9-]+,"
@@ -33,12 +33,16 @@ _MAX_INBOX_BYTES = 1024 * 1024
 _MAX_WAITS_BYTES = 16 * _MAX_INBOX_BYTES
 _CALL_EVENT = TypeAdapter[CallEvent](CallEvent)
 _EVENT = TypeAdapter[Event](Event, config=ConfigDict(defer_build=True))
+_TOLD_BY_THE_EVENT = "seq", "time", "reason", "earlier_call_id", "context"
+"""Format version 1 stored none of them."""
 _OF_CLIENT = "(:client IS NULL OR client = :client)"
 _SUMMARIES = """
-SELECT client, name, c.seq, updated, state, agent, CAST(preview AS TEXT) FROM conversations c
+SELECT client, name, c.seq, updated, state, agent,
+    CAST(preview AS TEXT), nullif(CAST(user AS TEXT), '')
+FROM conversations c
 LEFT JOIN events e ON e.id = last_message LEFT JOIN bodies ON event = e.id
 """
-
+_SUMMARY = "client", "conversation_id", "seq", "updated_at", "state", "agent", "preview", "user"
 
 _Tool = tuple[str, str | None, Wait | None]
 
@@ -61,6 +65,7 @@ def conversations(
     limit: int,
     state: State | None = None,
     prefix: str = "",
+    user: str | None = None,
     cursor: str | None = None,
 ) -> ConversationPage:
     conditions, values = [_OF_CLIENT], _position(cursor)
@@ -69,9 +74,11 @@ def conversations(
         conditions.append("state = :state" + " AND state != 'completed'" * (state != "completed"))
     if prefix:
         conditions.append("substr(name, 1, length(:prefix)) = :prefix")
+    if user:
+        conditions.append("user = CAST(:user AS BLOB)")
     if cursor:
         conditions.append("(updated, name, client) < (:time, :name, :owner)")
-    values |= {"client": client, "state": state, "prefix": prefix, "limit": limit + 1}
+    values |= {"client": client, "state": state, "prefix": prefix, "user": user, "limit": limit + 1}
     order = "ORDER BY updated DESC, name DESC, client DESC LIMIT :limit"
     rows = db.execute(f"{_SUMMARIES} WHERE {' AND '.join(conditions)} {order}", values).fetchall()
     following = None
@@ -132,6 +139,23 @@ def inbox(
         total=total,
         next=end if end and db.execute(more, values | _position(end)).fetchone() else None,
     )
+
+
+def as_asked(db: sqlite3.Connection, stored: list[WaitingCall]) -> list[WaitingCall]:
+    """The calls, each as its own event has it, if that is at hand."""
+    query = (
+        "SELECT conversation, json FROM open_calls JOIN bodies USING (event)"
+        " WHERE call_id = ? AND client = ? AND type = 'approval.requested'"
+    )
+    calls = []
+    for call in stored:
+        asked, unknown = call, []
+        if row := db.execute(query, (call.call_id, call.client)).fetchone():
+            event = ApprovalRequested.model_validate_json(row[1])
+            told = {name: getattr(event, name) for name in _TOLD_BY_THE_EVENT}
+            asked, unknown = call.model_copy(update=told), _unknown_outcomes(db, row[0], call.tool)
+        calls.append(_with_earlier_call(asked, unknown))
+    return calls
 
 
 def waits(db: sqlite3.Connection, client: str, name: str) -> list[Event]:
@@ -199,7 +223,7 @@ def _use(
 
 
 def _summary(row: tuple[Any, ...]) -> Conversation:
-    return Conversation.model_validate(dict(zip(Conversation.model_fields, row, strict=True)))
+    return Conversation.model_validate(dict(zip(_SUMMARY, row, strict=True)))
 
 
 def _up_to(max_bytes: int, rows: sqlite3.Cursor) -> list[Any]:

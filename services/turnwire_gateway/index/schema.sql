@@ -4,6 +4,7 @@
 CREATE TABLE bodies (
     event INTEGER PRIMARY KEY,
     preview BLOB NOT NULL,
+    user BLOB NOT NULL,
     json BLOB NOT NULL
 );
 
@@ -88,7 +89,8 @@ CREATE TABLE bookmarks (
 ) WITHOUT ROWID;
 
 CREATE TRIGGER forget AFTER DELETE ON events BEGIN
-    UPDATE bodies SET preview = zeroblob(length(preview)), json = zeroblob(length(json))
+    UPDATE bodies SET preview = zeroblob(length(preview)), user = zeroblob(length(user)),
+        json = zeroblob(length(json))
         WHERE event = old.id;
     DELETE FROM open_calls WHERE event = old.id;
     DELETE FROM scheduled WHERE event = old.id;

@@ -1,14 +1,12 @@
 """What the index answers with."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from turnwire_schemas.base import Record
-from turnwire_schemas.events import ApprovalRequested
 from turnwire_schemas.open_calls import Wait
-from turnwire_schemas.repeats import EarlierCall
-
-State = Literal["running", "waiting", "scheduled", "completed", "failed", "cancelled", "erased"]
+from turnwire_schemas.queries import StoredConversation
+from turnwire_schemas.repeats import WaitingApproval
 
 
 class StoredEvent(NamedTuple):
@@ -17,18 +15,8 @@ class StoredEvent(NamedTuple):
     json: bytes
 
 
-class Conversation(Record):
+class Conversation(StoredConversation):
     client: str
-    conversation_id: str
-    seq: int
-    """Of its latest event."""
-    updated_at: datetime
-    state: State
-    """`waiting` is for an approval, a client tool or a deferred result, and `scheduled` for a
-    message's time. The others are of its latest turn."""
-    agent: str | None
-    preview: str | None
-    """The start of the message that began its latest turn."""
 
 
 class ConversationPage(Record):
@@ -36,14 +24,12 @@ class ConversationPage(Record):
     """The most recently active first."""
     next: str | None
     """The `cursor` of the next page, if there is one."""
+    partial: bool = False
+    """No generator answered, so this reaches back only as far as the events do."""
 
 
-class WaitingCall(ApprovalRequested):
+class WaitingCall(WaitingApproval):
     client: str
-    in_background: bool = False
-    """Its turn has gone on without it. `expires_at` is then that of `tool.backgrounded`."""
-    earlier_call: EarlierCall | None = None
-    """The call that this one may repeat, as it stands now."""
 
 
 class Inbox(Record):
@@ -52,6 +38,8 @@ class Inbox(Record):
     total: int
     next: str | None
     """The `cursor` of the next page, if there is one."""
+    partial: bool = False
+    """No generator answered, so this reaches back only as far as the events do."""
 
 
 class ToolUse(Record):

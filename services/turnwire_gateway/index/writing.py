@@ -14,10 +14,10 @@ from turnwire.runtime.traceparent import trace_id_of
 from turnwire_schemas.base import explain
 from turnwire_schemas.events import ApprovalRequested
 from turnwire_schemas.open_calls import OpenCall, track, wait_after
+from turnwire_schemas.queries import PREVIEW_CHARS
 
 log = structlog.get_logger()
 
-_PREVIEW_CHARS = 160
 _EXPIRED_AT_ONCE = 1000
 _ENDINGS = {"turn.completed": "completed", "turn.failed": "failed", "turn.cancelled": "cancelled"}
 _OPEN_CALLS = """
@@ -46,6 +46,7 @@ class _Facts(BaseModel):
     time: AwareDatetime
     agent: str = ""
     content: str = ""
+    user: str | None = None
     call_id: str | None = None
     tool: str = ""
     executor: str | None = None
@@ -150,7 +151,7 @@ class _Batch:
         self._db = db
         self._client = client
         self._events: list[tuple[int, int, int, float, str]] = []
-        self._bodies: list[tuple[int, bytes, bytes]] = []
+        self._bodies: list[tuple[int, bytes, bytes, bytes]] = []
         self._event_id, self._conversation_id = db.execute(
             "SELECT (SELECT ifnull(max(event), 0) FROM bodies), ifnull(max(id), 0)"
             " FROM conversations"
@@ -191,7 +192,7 @@ class _Batch:
 
     def flush(self) -> None:
         self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", self._events)
-        self._db.executemany("INSERT INTO bodies VALUES (?, ?, ?)", self._bodies)
+        self._db.executemany("INSERT INTO bodies VALUES (?, ?, ?, ?)", self._bodies)
         self._events, self._bodies = [], []
 
     def _take_waits(self, c: _Conversation) -> None:
@@ -213,18 +214,20 @@ class _Batch:
             case "message.scheduled":
                 c.scheduled[traceparent] = self._event_id
                 if c.last_message is None:
-                    c.last_message, preview = self._event_id, facts.content[:_PREVIEW_CHARS]
+                    c.last_message, preview = self._event_id, facts.content[:PREVIEW_CHARS]
             case "turn.started":
                 c.turn_state, c.agent, c.open_turn = "running", facts.agent, traceparent
                 c.scheduled.pop(traceparent, None)
                 if facts.call_id is None:
-                    c.last_message, preview = self._event_id, facts.content[:_PREVIEW_CHARS]
+                    c.last_message, preview = self._event_id, facts.content[:PREVIEW_CHARS]
             case "agent.changed":
                 c.agent = facts.agent
             case "conversation.erased":
                 self._erase(c)
             case "conversation.appended" if c.turn_state == "erased":
                 c.turn_state = "completed"
+            case "conversation.forked" | "conversation.imported":
+                c.turn_state, c.last_message = "completed", self._event_id
             case ending if ending in _ENDINGS:
                 c.scheduled.pop(traceparent, None)
                 if c.open_turn in (None, traceparent):
@@ -232,7 +235,8 @@ class _Batch:
         if facts.call_id:
             self._track(c, facts.call_id, facts)
         self._events.append((self._event_id, c.id, c.seq, c.updated, trace_id_of(traceparent)))
-        self._bodies.append((self._event_id, preview.encode(), record.value))
+        user = (facts.user or "").encode()
+        self._bodies.append((self._event_id, preview.encode(), user, record.value))
 
     def _track(self, c: _Conversation, call: str, facts: _Facts) -> None:
         now = _CallEvent(self._event_id, call, c.updated, facts.type, facts.executor, facts.status)

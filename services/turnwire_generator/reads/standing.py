@@ -1,9 +1,11 @@
 """What a conversation waits for, and how its latest turn ended."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from turnwire.runtime.traceparent import trace_id_of
 from turnwire_generator.conversation import Conversation
+from turnwire_generator.conversation.state import MAIN
 from turnwire_generator.conversation.transition import moment
 from turnwire_generator.conversation.waits import (
     Dispatched,
@@ -12,12 +14,15 @@ from turnwire_generator.conversation.waits import (
     ForDeferred,
     ForSubAgent,
 )
-from turnwire_generator.prompt import Correction, UserMessage
+from turnwire_generator.prompt import AssistantMessage, Correction, UserMessage
 from turnwire_generator.reads import approvals, history, lists
 from turnwire_generator.reads.view import View, not_found
 from turnwire_generator.state.formats import conversation_key
 from turnwire_schemas.events import ToolBackgrounded, ToolCalled, ToolDeferred, ToolRequested
 from turnwire_schemas.queries import OpenTurn, Standing, StandingQuery, WaitEvent
+
+_MAX_LOOKED_BACK = 200
+"""In messages."""
 
 
 def page(view: View, query: StandingQuery) -> Standing:
@@ -46,9 +51,19 @@ def page(view: View, query: StandingQuery) -> Standing:
         turn=turn,
         ending=ending,
         agent=lists.agent_of(view, conversation, latest),
+        previous_agent=_previous_agent(view, name, conversation.agent),
         waits=[*_waits(view, name, conversation)],
         head=history.head_of(view, name, conversation),
     )
+
+
+def _previous_agent(view: View, name: str, handed_to: str) -> str | None:
+    stored = view.store.walk(view.address(name), MAIN, None, backwards=True)
+    for _, message, _ in islice(stored, _MAX_LOOKED_BACK if handed_to else 0):
+        step = message.step if isinstance(message, AssistantMessage) else None
+        if step and (agent := view.store.agent_in(view.client, step.setup)) != handed_to:
+            return agent
+    return None
 
 
 def _waits(view: View, name: str, conversation: Conversation) -> Iterator[WaitEvent]:
