@@ -4,7 +4,7 @@ PARALLEL ?= -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 # The tests start Python hundreds of times, and each would compile what it imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-inputs test-openapi lint schemas chaos bench bench-limits bench-schemas bench-wide lock
+.PHONY: install demo test test-inputs test-openapi lint schemas chaos bench bench-limits bench-schemas bench-reads bench-wide lock
 .PHONY: test-sabotage
 .PHONY: test-programs test-core bench-reload bench-waits
 .PHONY: test-frameworks bench-sync
@@ -95,6 +95,9 @@ bench-control: install
 
 bench-transfer: install
 	$(BIN)/python -m bench.transfer $(ARGS)
+
+bench-reads: install
+	$(BIN)/python -m bench.reads $(ARGS)
 
 bench-wide: install
 	$(BIN)/python -m bench.wide

@@ -58,6 +58,10 @@ def test_the_backends_get_their_replies(project):
         assert python(project, "blocking.py") == "Shipped.\n"
         system.model.says(call("locate"), "Oslo's.", call("locate"), "Oslo's.")
         assert python(project, "client_tools.py") == "Oslo's.\nturn.completed\n"
+        system.model.says("Packed.", "Lost.")
+        read = "user: Where is order A-17?\nassistant: Packed.\nLost.\n"
+        assert python(project, "reading.py") == read
+        assert len(system.client().conversations(user="ann").conversations) == 2
         system.model.says("On its way.")
         assert python(project, "with_openai.py") == "On its way.\n"
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
+from turnwire_schemas import queries as q
 from turnwire_schemas.base import JsonObject, Record
 from turnwire_schemas.calls import Call, Catalog, Claim, Report, Result, Withdrawal
 from turnwire_schemas.config import Config
@@ -15,11 +16,16 @@ from turnwire_schemas.dead_letters import DeadLetter
 from turnwire_schemas.events import Event, Token
 from turnwire_schemas.exports import Line
 from turnwire_schemas.names import Names
-from turnwire_schemas.queries import History, QueryAnswer, QueryRecord
 from turnwire_schemas.requests import Request
 
 
-class Answer(QueryAnswer[History]):
+class Query(q.QueryRecord):
+    """A read. Its answer is on the answers topic."""
+
+    query: q.HistoryQuery | q.ListQuery | q.ApprovalsQuery | q.StandingQuery  # type: ignore[assignment]
+
+
+class Answer(q.QueryAnswer[q.History | q.ListPart | q.ApprovalsPart | q.Standing]):
     """It has a `page`, of the kind that its query asks for, or an `error`."""
 
 
@@ -43,7 +49,7 @@ _names = Names("{namespace}")
 _CHANNELS = {
     "request": _Channel(
         _names.requests("{client}"),
-        Request | QueryRecord,
+        Request | Query,
         "receive",
         "Key by conversation id to keep the order.",
     ),

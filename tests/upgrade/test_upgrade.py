@@ -7,7 +7,7 @@ import pytest
 
 from tests.rig.services import ROOT
 from tests.system.turns import is_terminal, of_type, run, statuses, stored, upto
-from turnwire import TurnError
+from turnwire import SetupError, TurnError
 
 pytestmark = pytest.mark.kafka
 
@@ -43,6 +43,28 @@ def test_the_gateway_has_the_same_transcripts_and_waiting_calls(upgrade):
     assert in_terms_of(upgrade.before, upgrade.after) == upgrade.before
     assert [call["tool"] for call in upgrade.after["approvals"]["approvals"]] == ["refund"]
     assert "confidence" not in json.dumps(upgrade.after)
+
+
+async def test_what_the_release_stored_is_read_once_the_namespace_is_provisioned(upgrade, request):
+    client, (asked,) = upgrade.client, upgrade.before["approvals"]["approvals"]
+    if request.node.callspec.params["upgrade"] == "with its caches":
+        with pytest.raises(SetupError, match="turnwire provision"):
+            await client.history("history")
+        return
+    entries = (await client.history("history")).entries
+    assert [entry.content for entry in entries[:2]] == [
+        "My name is Ada.",
+        "You said: My name is Ada.",
+    ]
+    assert [each.content for each in (await client.history("waiting")).head.queued] == ["And then?"]
+    (waiting,) = (await client.approvals()).approvals
+    assert (waiting.call_id, waiting.arguments) == (asked["call_id"], asked["arguments"])
+    states = {c.conversation_id: c.state for c in (await client.conversations()).conversations}
+    assert (states["history"], states["waiting"], "erased" in states) == (
+        "failed",
+        "waiting",
+        False,
+    )
 
 
 async def test_the_model_is_sent_the_whole_history(upgrade):

@@ -10,6 +10,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from turnwire import Results
 from turnwire.client import Client, TurnOptions, check_options
+from turnwire.client.blocking import SyncClient
 from turnwire.runtime.config import load_config
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_ops.local.stack import Stack
@@ -32,6 +33,7 @@ class System:
         self.stack = stack
         self._portal = portal
         self._default_client = client
+        self._clients: dict[str, SyncClient] = {}
         self._backends: dict[str, Backend] = {}
         self._owners: dict[str, Backend] = {}
         """By the id of a background call."""
@@ -98,6 +100,14 @@ class System:
     def handle(self, call: OpenCall) -> str:
         """A call's `ctx.handle`, as soon as it is deferred. It lets a test call a real webhook."""
         return self._portal.call(self._owner(call).deferral, call)[1]
+
+    def client(self, name: str | None = None) -> SyncClient:
+        """A connected client, by default the first, to read, fork or settle conversations with."""
+        name = name or self._default_client
+        if name not in self._clients:
+            blocking = self._clients[name] = SyncClient(self._settings(client_principal(name)))
+            self._connections.callback(blocking.close)
+        return self._clients[name]
 
     def erase_unfinished(self) -> None:
         """Erase each conversation that could still ask the model, and so take a later reply."""
