@@ -10,6 +10,7 @@ from aiohttp import web
 from tests.ops.commands import turnwire
 from tests.rig.services import Rig, until
 from turnwire import TurnError
+from turnwire_ops.replay.export import replay_export
 from turnwire_ops.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.kafka
@@ -161,6 +162,25 @@ async def test_no_prompt_is_left_for_another_client_or_after_an_erasure(rig, cli
     await client.erase("secret")
     with pytest.raises(TurnError, match="no such conversation"):
         await client.prompts("secret")
+
+
+async def test_an_export_replays_with_the_very_requests_that_it_had(rig, client, server):
+    delegating = [call("hermes", task="Echo."), ECHO, "Echoed.", call("transfer_to_lfm"), "done"]
+    replies = [*delegating, *[ECHO, "done"] * 5]
+    server.replies += replies
+    await client.ask("Hi", agent="lead", conversation_id="again")
+    for number in range(5):
+        await client.ask(f"{number} {'words ' * 20}", agent="small", conversation_id="again")
+    recorded, env = server.sent.copy(), rig.credentials["client.default"]
+    exported = await asyncio.to_thread(turnwire, "export", "again", cwd=rig.folder, env=env)
+    (file := rig.folder / "export.jsonl").write_text(exported.stdout)
+
+    server.sent.clear()
+    server.replies += replies
+    config = rig.folder / "turnwire.yaml"
+    totals = await asyncio.to_thread(replay_export, file, config, print)
+    assert (totals.same, totals.changed_replies) == (6, 0)
+    assert server.sent == recorded
 
 
 async def test_the_command_prints_a_past_turn_after_the_configuration_has_changed(
