@@ -20,10 +20,10 @@ from turnwire_gateway.index.views import Conversation, ConversationPage, Inbox, 
 from turnwire_schemas.queries import (
     ApprovalsPart,
     ApprovalsQuery,
-    History,
-    HistoryQuery,
     ListQuery,
+    PageT,
     Position,
+    Query,
     State,
 )
 
@@ -35,7 +35,7 @@ _ENDED_BADLY = ("failed", "cancelled", "erased")
 """Few are in these states, and only the index can find them without looking at all the rest."""
 
 
-async def history(gateway: Gateway, client: str, query: HistoryQuery) -> History:
+async def page(gateway: Gateway, client: str, query: Query[PageT]) -> PageT:
     try:
         return await (await gateway.clients.get(client)).query(query)
     except SetupError as error:

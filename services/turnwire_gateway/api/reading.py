@@ -17,6 +17,7 @@ from turnwire_schemas.base import JsonObject, Record
 from turnwire_schemas.history import Index, Key
 from turnwire_schemas.limits import MAX_ID_CHARS, MIB
 from turnwire_schemas.open_calls import WAITS, wait_after
+from turnwire_schemas.prompts import Prompts, PromptsQuery
 from turnwire_schemas.queries import History, HistoryQuery, State
 
 _MAX_SEQ = 2**62
@@ -93,7 +94,27 @@ async def read_the_history(
         limit=limit,
         cursor=cursor,
     )
-    return answer(await stored.history(access.gateway, access.client, query))
+    return answer(await stored.page(access.gateway, access.client, query))
+
+
+@router.get("/conversations/{conversation_id:path}/prompts", response_model=Prompts)
+async def read_a_turns_prompts(
+    conversation_id: ConversationId,
+    access: Authenticated,
+    request_id: Annotated[str | None, Query(description="The turn's.")] = None,
+    turn: Annotated[int | None, Query(description="Its place, from 1.")] = None,
+    cursor: Annotated[int, Query(description="The last page's `next`.")] = 0,
+    index: Annotated[int | None, Query(description="The last page's `index`.")] = None,
+) -> Response:
+    """Read what the model was sent at each step of a turn, by default of the latest."""
+    query = PromptsQuery(
+        conversation_id=conversation_id,
+        request_id=request_id,
+        turn=turn,
+        cursor=cursor,
+        index=index,
+    )
+    return answer(await stored.page(access.gateway, access.client, query))
 
 
 @router.get("/conversations/{conversation_id:path}/transcript", response_model=Transcript)
@@ -176,7 +197,7 @@ async def identify_the_token(access: Authenticated) -> Response:
 
 async def _from_the_history(access: Access, conversation: Conversation, limit: int) -> Transcript:
     query = HistoryQuery(conversation_id=conversation.conversation_id, from_end=True, limit=limit)
-    history = await stored.history(access.gateway, access.client, query)
+    history = await stored.page(access.gateway, access.client, query)
     messages = [
         Said(seq=0, role=entry.role, content=entry.content)
         for entry in history.entries
