@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test-programs test-core bench-reload bench-waits
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
-.PHONY: bench-control
+.PHONY: bench-summaries bench-control
 .PHONY: bench-transfer bench-agents bench-fair
 
 install: .venv/installed
@@ -98,6 +98,9 @@ bench-transfer: install
 
 bench-reads: install
 	$(BIN)/python -m bench.reads $(ARGS)
+
+bench-summaries: install
+	$(BIN)/python -m bench.summaries $(ARGS)
 
 bench-wide: install
 	$(BIN)/python -m bench.wide
