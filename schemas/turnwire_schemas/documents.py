@@ -16,16 +16,17 @@ from turnwire_schemas.dead_letters import DeadLetter
 from turnwire_schemas.events import Event, Token
 from turnwire_schemas.exports import Line
 from turnwire_schemas.names import Names
+from turnwire_schemas.prompts import Prompts, PromptsQuery
 from turnwire_schemas.requests import Request
 
 
 class Query(q.QueryRecord):
     """A read. Its answer is on the answers topic."""
 
-    query: q.HistoryQuery | q.ListQuery | q.ApprovalsQuery | q.StandingQuery  # type: ignore[assignment]
+    query: q.HistoryQuery | q.ListQuery | q.ApprovalsQuery | q.StandingQuery | PromptsQuery  # type: ignore[assignment]
 
 
-class Answer(q.QueryAnswer[q.History | q.ListPart | q.ApprovalsPart | q.Standing]):
+class Answer(q.QueryAnswer[q.History | q.ListPart | q.ApprovalsPart | q.Standing | Prompts]):
     """It has a `page`, of the kind that its query asks for, or an `error`."""
 
 
