@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from turnwire_schemas.events import TurnFailed as TurnFailed
     from turnwire_schemas.events import TurnStarted as TurnStarted
     from turnwire_schemas.history import Entry as Entry
+    from turnwire_schemas.images import Image as Image
     from turnwire_schemas.queries import Approvals as Approvals
     from turnwire_schemas.queries import Conversations as Conversations
     from turnwire_schemas.queries import History as History

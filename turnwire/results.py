@@ -23,6 +23,7 @@ from turnwire.runtime.masking import Mask, names_in
 from turnwire.runtime.settings import KafkaSettings, read_env_file
 from turnwire.tools.results import ResultWriter
 from turnwire_schemas.calls import DeferredResult, Handle, Progress
+from turnwire_schemas.images import Illustrated, images_in
 from turnwire_schemas.limits import MAX_NOTE_CHARS
 from turnwire_schemas.names import Name
 
@@ -118,10 +119,13 @@ class Results(_Credentials):
             is_error: The call failed, and had no effect.
             timeout_s: How long to wait for Kafka.
         """
+        text, limits = self._text(result), self.settings.limits
         record = DeferredResult(
-            handle=_checked(handle), content=self._text(result), is_error=is_error
+            handle=_checked(handle), content=text, images=images_in(text), is_error=is_error
         )
-        await self._write(record.cut_to(self.settings.limits.result), timeout_s)
+        await self._write(
+            record.cut_to(limits.result).with_images_within(limits.request), timeout_s
+        )
 
     async def fail(self, handle: str, reason: Any, *, timeout_s: float = _TIMEOUT_S) -> None:
         """Say that a call had no effect, and why, as `ToolError` does."""
@@ -133,8 +137,8 @@ class Results(_Credentials):
         await self._write(record, timeout_s)
 
     def _text(self, value: Any) -> str:
-        writer = ResultWriter(self.settings.limits.result, has_effects=False)
-        return self._mask.for_record(writer.write(value))
+        text = ResultWriter(self.settings.limits.result, has_effects=False).write(value)
+        return Illustrated.of(self._mask.for_record(text), images_in(text))
 
     async def _open(self) -> None:
         if self._is_closed:
@@ -175,9 +179,14 @@ class Results(_Credentials):
         try:
             await self._sender.send(record.call_id, record.encode(), _HEADERS, record.partition)
         except TOO_LARGE:
-            if isinstance(record, Progress) or len(record.content.encode()) <= _SMALL_BYTES:
+            if isinstance(record, Progress):
                 raise
-            await self._send(record.cut_to(len(record.content.encode()) // 2))
+            if record.images:
+                await self._send(record.with_images_within(0))
+            elif (size := len(record.content.encode())) > _SMALL_BYTES:
+                await self._send(record.cut_to(size // 2))
+            else:
+                raise
 
     def _refusal(self, error: KafkaError) -> SetupError:
         return SetupError(

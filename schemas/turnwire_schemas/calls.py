@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AwareDatetime, Field, StringConstraints
 
 from turnwire_schemas.base import JsonObject, Record, Versioned
+from turnwire_schemas.images import within
 from turnwire_schemas.limits import first_bytes
 from turnwire_schemas.validation import STORED, JsonSchema
 
@@ -151,6 +152,8 @@ class _WithContent(Versioned):
     content: str
     original_bytes: int | None = None
     """The size of `content` before it was cut. Null if it is whole."""
+    images: list[str] = Field(default=[], exclude_if=operator.not_)
+    """Data URLs for the model to see. `max_result_bytes` does not count them."""
 
     def cut_to(self, max_bytes: int) -> Self:
         encoded = self.content.encode()
@@ -159,6 +162,10 @@ class _WithContent(Versioned):
         content = first_bytes(self.content, max_bytes)
         size = self.original_bytes or len(encoded)
         return self.model_copy(update={"content": content, "original_bytes": size})
+
+    def with_images_within(self, max_bytes: int) -> Self:
+        content, images = within(self.content, self.images, max_bytes)
+        return self.model_copy(update={"content": content, "images": images})
 
 
 class Result(_WithContent):

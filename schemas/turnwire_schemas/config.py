@@ -90,6 +90,8 @@ class ModelConfig(Section):
     """Whether its template ends the prompt in `<think>`. By default this follows from `name`."""
     template_has_tools: bool | None = None
     """Whether the server's template is to write the tools. By default this follows from `name`."""
+    vision: bool = True
+    """Whether it can see. If not, a message with an image fails without a request to the server."""
     api_key_env: Variable | None = None
     headers: dict[HeaderName, HeaderValue] = {}
     """More headers for each request."""
@@ -156,6 +158,8 @@ class HooksConfig(Section):
     """On results, and on notes about calls."""
     reply: Annotated[list[ToolPattern], AsList] = []
     """On all text that the model writes."""
+    allow_images: bool = False
+    """Let images past the `message` and `result` hooks, which see only their placeholders."""
 
 
 class AgentConfig(Section):

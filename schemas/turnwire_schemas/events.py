@@ -114,6 +114,8 @@ class TurnStarted(ConversationEvent):
     """The background call whose end began this turn. `content` is then empty."""
     user: str | None = _if_set()
     """The conversation's."""
+    images: list[str] | None = _if_set()
+    """The ids of the images in `content` and `history`, where each is `[image <id>]`."""
 
 
 class StepFinished(StepEvent):
@@ -227,6 +229,8 @@ class ToolFinished(ToolOutcome):
     """The `by` of its approval or rejection."""
     decision_id: str | None = None
     """The `request_id` of the approval, `result` or `cancel` that decided it."""
+    images: list[str] | None = _if_set()
+    """The ids of the images in `content`."""
 
 
 class ToolLateResult(ToolOutcome):
@@ -309,6 +313,8 @@ class ConversationAppended(ConversationEvent):
 
     type: Literal["conversation.appended"] = "conversation.appended"
     messages: list[PastMessage]
+    images: list[str] | None = _if_set()
+    """The ids of the images in `messages`."""
 
 
 class ConversationSummarized(ConversationEvent):

@@ -1,10 +1,12 @@
 """A stored conversation, as reads, exports, imports and forks carry it."""
 
+import operator
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, NonNegativeInt, StringConstraints
 
 from turnwire_schemas.base import Id, JsonObject, Record
+from turnwire_schemas.limits import MAX_IMAGES
 
 Key = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{0,64}$")]
 """A name that Turnwire made, and that becomes part of a state key."""
@@ -84,6 +86,8 @@ class Entry(Record):
     role: Literal["system", "user", "assistant", "tool", "note", "summary"]
     """A `note` is Turnwire's own words to the model."""
     content: str
+    images: list[str] = Field(default=[], max_length=MAX_IMAGES, exclude_if=operator.not_)
+    """Data URLs. In `content`, `[image <id>]` stands for each."""
     calls: list[MadeCall] = []
     call_id: str = ""
     """With `tool`, the call that a result answers."""

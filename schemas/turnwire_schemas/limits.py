@@ -22,6 +22,9 @@ MAX_UNPROMPTED_TURNS = 32
 """In a row, where each tells of a background call that the one before it made."""
 MAX_CLIENT_TOOLS = 128
 MAX_CLIENT_RESULT_BYTES = 256 * 1024
+MAX_IMAGES = 100
+"""In a request, in a result, and in a prompt."""
+MAX_IMAGE_PIXELS = 50_000_000
 MAX_NOTE_CHARS = 2000
 MAX_DEFERRAL_S = 30 * 24 * 3600
 MAX_SCHEDULE_S = 366 * 24 * 3600

@@ -1,11 +1,23 @@
 """Messages as chat clients write them. Whichever form comes in, one form is stored."""
 
-from typing import Annotated, Any, Literal
+import operator
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, Json, model_validator
 
 from turnwire_schemas.base import Id, JsonObject, Record
-from turnwire_schemas.limits import json_problem
+from turnwire_schemas.images import (
+    PART_TYPES,
+    DataUrl,
+    Illustrated,
+    Image,
+    image_id,
+    images_in,
+    is_data_url,
+    placeholder,
+    url_in,
+)
+from turnwire_schemas.limits import MAX_IMAGES, json_problem
 from turnwire_schemas.strict_json import read_value
 
 _TEXT_FIELDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
@@ -20,10 +32,63 @@ class TextPart(Record):
     text: str
 
 
+class ImageUrl(Record):
+    url: str
+    """A data URL of a PNG, JPEG, GIF or WebP file."""
+
+
+class ImagePart(Record):
+    type: Literal["image_url"]
+    image_url: ImageUrl
+
+
+class WithImages(Record):
+    """Takes the images out of a `content` that comes in parts."""
+
+    images: list[DataUrl] = Field(default=[], max_length=MAX_IMAGES, exclude_if=operator.not_)
+    """Data URLs. Those among the parts of `content` are moved here, and leave a placeholder."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_images(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        content, given = fields.get("content"), fields.get("images") or []
+        if (type(content) is str and "images" not in fields) or not isinstance(given, list):
+            return fields
+        found = images_in(content) if isinstance(content, str) else _data_urls(content)
+        return fields | {"images": [*given, *dict.fromkeys(found)]}
+
+
+def _as_parts(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else [content]
+
+
+def _data_urls(content: Any) -> list[str]:
+    return [url for url in map(url_in, _as_parts(content)) if url and is_data_url(url)]
+
+
+def has_image_parts(content: Any) -> bool:
+    """Whether a result is a message's parts, and not data for the model to read as JSON."""
+    parts = _as_parts(content)
+    return len(parts) <= 4 * MAX_IMAGES and all(map(_is_part, parts)) and any(_data_urls(parts))
+
+
+def _is_part(part: Any) -> bool:
+    if type(part) is dict and part.get("type") in ("text", "input_text", "output_text"):
+        return isinstance(part.get("text"), str)
+    return isinstance(part, str) or is_data_url(url_in(part))
+
+
+def joined(content: Any) -> str:
+    """One text for all the parts, which knows its images."""
+    parts = _as_parts(content)
+    text = "\n".join([_text_of(part, position) for position, part in enumerate(parts)])
+    return Illustrated.of(text, _data_urls(parts))
+
+
 def _joined(content: Any) -> Any:
-    if not isinstance(content, list):
-        return content
-    return "\n".join([_text_of(part, position) for position, part in enumerate(content)])
+    return joined(content) if isinstance(content, list | Image) else content
 
 
 def _text_of(part: Any, position: int) -> str:
@@ -31,17 +96,23 @@ def _text_of(part: Any, position: int) -> str:
         return part
     if isinstance(part, TextPart):
         return part.text
+    if url := url_in(part):
+        if not is_data_url(url):
+            raise ValueError(f"part {position} is not a data URL, and no image is fetched")
+        return placeholder(image_id(url))
     if not isinstance(part, dict):
         raise ValueError(f"part {position} is neither a string nor an object")
-    if (kind := str(part.get("type") or "text")) not in _TEXT_FIELDS:
-        raise ValueError(f"part {position} is of type {kind[:50]!r}, and only parts of text work")
+    if (kind := str(part.get("type") or "text")) in PART_TYPES:
+        raise ValueError(f"part {position} needs a data URL as its `image_url.url`")
+    if kind not in _TEXT_FIELDS:
+        raise ValueError(f"part {position} is of type {kind[:50]!r}, and only text and images work")
     if not isinstance(text := part.get(_TEXT_FIELDS[kind]), str):
         raise ValueError(f"part {position} needs a string as its `{_TEXT_FIELDS[kind]}`")
     return text
 
 
 def _from_parts(text: Any) -> BeforeValidator:
-    return BeforeValidator(_joined, json_schema_input_type=text | list[TextPart | str])
+    return BeforeValidator(_joined, json_schema_input_type=text | list[TextPart | ImagePart | str])
 
 
 _Filled = Annotated[str, Field(min_length=1)]
@@ -90,7 +161,7 @@ _DeveloperAsSystem = BeforeValidator(
 )
 
 
-class PastMessage(Record):
+class PastMessage(WithImages):
     """An earlier message, in the shape of OpenAI's chat API."""
 
     role: Annotated[_Role, _DeveloperAsSystem]
@@ -112,6 +183,12 @@ class PastMessage(Record):
                 raise ValueError(f"it has no `content` or `tool_calls`, and `{other}` is not read")
             content = fields.get("refusal") or ""
         return fields | {"content": content}
+
+    @model_validator(mode="after")
+    def _may_hold_images(self) -> Self:
+        if self.images and self.role not in ("user", "tool"):
+            raise ValueError("only `user` and `tool` messages may hold images")
+        return self
 
 
 def _with_results_in_order(messages: list[PastMessage]) -> list[PastMessage]:

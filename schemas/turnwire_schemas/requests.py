@@ -9,13 +9,14 @@ from turnwire_schemas.base import Id as Id
 from turnwire_schemas.base import JsonObject, Record, unknown
 from turnwire_schemas.calls import ToolName
 from turnwire_schemas.history import Entry, Head, Key, Setup, UnendedCall
+from turnwire_schemas.images import url_in
 from turnwire_schemas.limits import (
     MAX_CLIENT_TOOLS,
     MAX_NOTE_CHARS,
     MAX_SCHEMA_BYTES,
     MAX_TOOL_PATTERNS,
 )
-from turnwire_schemas.messages import FilledText, PastMessages
+from turnwire_schemas.messages import FilledText, PastMessages, WithImages, joined
 from turnwire_schemas.messages import PastCall as PastCall
 from turnwire_schemas.messages import PastFunction as PastFunction
 from turnwire_schemas.messages import PastMessage as PastMessage
@@ -79,13 +80,13 @@ class Sampling(_Request):
     stop: list[Id] | None = Field(default=None, max_length=16)
 
 
-class Message(_Request):
+class Message(_Request, WithImages):
     """Starts a turn."""
 
     type: Literal["message"] = "message"
     conversation_id: Id
     content: FilledText
-    """A text, or a list of text parts."""
+    """A text, or a list of text and `image_url` parts."""
     request_id: Id | None = None
     """Makes retries safe for 7 days. By default it derives from the record's position."""
     user: Id | None = None
@@ -159,17 +160,21 @@ class Approval(_Typed):
 
 
 def _as_text(content: Any) -> Any:
-    return content if isinstance(content, str) else to_json(content).decode()
+    if isinstance(content, str):
+        return content
+    parts = content if isinstance(content, list) else [content]
+    return joined(content) if any(map(url_in, parts)) else to_json(content).decode()
 
 
-class ClientResult(_Typed):
+class ClientResult(_Typed, WithImages):
     """Answers a call of a client tool."""
 
     type: Literal["result"] = "result"
     conversation_id: Id
     call_id: Id
     content: Annotated[str, BeforeValidator(_as_text, json_schema_input_type=Any)]
-    """The model reads this. Anything but a text reaches it as JSON. At most 256 KiB."""
+    """The model reads this. Anything but a text, or parts with an image among them, reaches it as
+    JSON. At most 256 KiB of text."""
     is_error: bool = False
     request_id: Id | None = None
     """Comes back as `decision_id` if this answer is the one that counts."""

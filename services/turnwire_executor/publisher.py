@@ -18,7 +18,7 @@ from turnwire.errors import SetupError
 from turnwire_executor.deferrals import cut_default
 from turnwire_schemas.base import Record
 from turnwire_schemas.calls import Call, Catalog, Claim, Deferral, Progress, Result
-from turnwire_schemas.limits import MAX_RECORD_BYTES
+from turnwire_schemas.limits import MAX_RECORD_BYTES, Limits
 from turnwire_schemas.names import Names
 
 log = structlog.get_logger()
@@ -72,8 +72,12 @@ class Publisher:
 
     async def result(self, result: Result, traceparent: str, *, may_cut: bool = True) -> None:
         topic, partition = self._names.results(self._executor), result.reply_to.partition
+        if result.images:
+            result = result.with_images_within(Limits(self._max_record_bytes).request)
         while not await self._fits(topic, partition, result.call_id, result, traceparent):
-            if (size := len(result.content.encode())) <= _SMALL_BYTES:
+            if result.images:
+                result = result.with_images_within(0)
+            elif (size := len(result.content.encode())) <= _SMALL_BYTES:
                 await asyncio.sleep(0.5)
             elif may_cut:
                 result = result.cut_to(size // 2)

@@ -9,7 +9,7 @@ import contextvars
 import inspect
 import json
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -41,6 +41,7 @@ from turnwire_schemas.calls import (
     Status,
     ToolSpec,
 )
+from turnwire_schemas.images import images_in
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -52,8 +53,14 @@ _propagator = TraceContextTextMapPropagator()
 Outcome = tuple[Status, str] | Deferral
 
 
-def result_of(call: Call, status: Status, content: str) -> Result:
-    result = Result(call_id=call.call_id, reply_to=call.reply_to, status=status, content=content)
+def result_of(call: Call, status: Status, content: str, images: Sequence[str] = ()) -> Result:
+    result = Result(
+        call_id=call.call_id,
+        reply_to=call.reply_to,
+        status=status,
+        content=content,
+        images=[*images],
+    )
     return result.cut_to(call.max_result_bytes)
 
 
@@ -104,7 +111,8 @@ class Runner:
             if isinstance(outcome, Deferral):
                 result, status, shown = outcome, "deferred", outcome.note
             else:
-                result = result_of(call, outcome[0], self._mask.for_record(outcome[1]))
+                ending, text = outcome
+                result = result_of(call, ending, self._mask.for_record(text), images_in(text))
                 status, shown = result.status, result.content
             if status not in ("ok", "deferred"):
                 span.set_attribute("error.type", status)

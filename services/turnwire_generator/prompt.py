@@ -57,6 +57,23 @@ class Basis(Value, frozen=True, rename=_BRIEF):
     max_output_tokens: int | None = None
 
 
+class Picture(Value, frozen=True):
+    """An image of a message. Its data is stored apart, once for its conversation."""
+
+    id: str
+    width: int
+    height: int
+    size: int
+    """That of its data URL."""
+    url: str = ""
+    """Empty until it is loaded."""
+    tokens: int = 0
+    """What it costs in the prompt at hand."""
+
+
+NO_IMAGES: tuple[Picture, ...] = ()
+
+
 class SystemMessage(Value, frozen=True, tag="system"):
     """Part of an imported history."""
 
@@ -68,6 +85,7 @@ class UserMessage(Value, frozen=True, tag="user"):
 
     content: str
     turn: Opening | None = None
+    images: tuple[Picture, ...] = ()
 
 
 class Extras(Value, frozen=True):
@@ -94,6 +112,7 @@ class ToolMessage(Value, frozen=True, tag="tool"):
     tool: str
     failed: bool = False
     """The content says why there is no result."""
+    images: tuple[Picture, ...] = ()
 
 
 class Correction(Value, frozen=True, tag="correction"):
@@ -104,6 +123,7 @@ class Correction(Value, frozen=True, tag="correction"):
     """It holds a background call's result, and no user's message comes with it."""
     turn: Opening | None = None
     step: Basis | None = None
+    images: tuple[Picture, ...] = ()
 
 
 class Summary(Value, frozen=True, tag="summary"):
@@ -113,6 +133,7 @@ class Summary(Value, frozen=True, tag="summary"):
 
 
 StoredMessage = SystemMessage | UserMessage | AssistantMessage | ToolMessage | Correction | Summary
+MayHoldImages = UserMessage | ToolMessage | Correction
 
 
 @dataclass(frozen=True, slots=True, eq=False)

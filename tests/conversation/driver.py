@@ -28,6 +28,7 @@ from turnwire_generator.conversation.inputs import (
     TimePassed,
 )
 from turnwire_generator.conversation.prompts import rebuild
+from turnwire_generator.pictures import images_of
 from turnwire_generator.prompt import Answer, TokenCounts, ToolCall
 from turnwire_generator.values import replace
 from turnwire_schemas.calls import (
@@ -116,6 +117,10 @@ class Driver:
     def everything(self, _address):
         for thread, history in sorted(self.stored.items()):
             yield from [(thread, index, history[index]) for index in sorted(history)]
+
+    def image(self, _address, image_id):
+        every = (i for *_, message in self.everything(ADDRESS) for i in images_of(message))
+        return next(image.url for image in every if image.id == image_id)
 
     def setup(self, _client, setup_id):
         return self.setups.get(setup_id)
@@ -211,9 +216,11 @@ class Driver:
     def reply(self, content="done", **fields):
         return self.answer(content=content, **fields)
 
-    def result(self, call_id, content="fine", status="ok", executor="lib"):
+    def result(self, call_id, content="fine", status="ok", executor="lib", **fields):
         reply_to = ReplyTo(client="default", conversation_id="c", partition=0)
-        result = Result(call_id=call_id, reply_to=reply_to, status=status, content=content)
+        result = Result(
+            call_id=call_id, reply_to=reply_to, status=status, content=content, **fields
+        )
         return self.feed(ResultArrived(executor, result))
 
     @property

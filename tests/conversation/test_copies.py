@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from tests.conversation.driver import ADDRESS, brief, call, comparable, ids
@@ -29,7 +31,8 @@ def forked(source, fork=None, **fields):
 
 
 def exported(source):
-    entries = [portable.entry_of(*each) for each in source.everything(ADDRESS)]
+    load = partial(source.image, ADDRESS)
+    entries = [portable.entry_of(*each, load) for each in source.everything(ADDRESS)]
     head, setups = portable.head_of(source.state), [*map(dict, source.setups.values())]
     record = Import(conversation_id="c", digest="d", setups=setups, entries=entries, head=head)
     return Import.model_validate_json(record.encode())

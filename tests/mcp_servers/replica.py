@@ -51,12 +51,13 @@ class LoneReplica:
         await job.find_tool()
         await job.serve()
         (result,) = self._results[job.call.call_id]
+        self.images = result.images
         return result.status, result.content
 
     async def call(self, tool, **options):
         return await self.finish(self.job(tool, **options))
 
-    async def result(self, result, _traceparent):
+    async def result(self, result, _traceparent, **_):
         self._results[result.call_id].append(result)
 
     async def progress(self, _call, note, _traceparent):

@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.rig.pictures import GREEN, RED
 from tests.rig.services import until
 from turnwire_executor.mcp_server.results import as_text
+from turnwire_schemas.images import image_id
 
 
 def texts(*each):
@@ -31,7 +33,7 @@ def embedded(**resource):
         (texts("2 found"), {"result": ["a", "b"]}, '2 found\n{"result": ["a", "b"]}'),
         (embedded(text=""), None, ""),
         (embedded(blob="YSxi", mimeType="text/csv"), None, "a,b"),
-        (embedded(blob="YSxi", mimeType="image/png"), None, "[file:///a (image/png), not shown]"),
+        (embedded(blob="YSxi", mimeType="image/tiff"), None, "[file:///a (image/tiff), not shown]"),
         ([{"type": "image", "data": "YSxi"}], None, "[image, not shown]"),
         ([{"type": "resource_link", "uri": "file:///a", "name": "A"}], None, "[file:///a] A"),
         ([{"type": "table", "rows": [1]}], None, '{"type": "table", "rows": [1]}'),
@@ -45,6 +47,14 @@ def test_the_model_reads_all_of_a_result_once(content, structured, read):
 async def test_a_finished_call_is_ok_however_odd_its_result(desk, replica):
     desk.results["pay"] = {"content": [{"type": "receipt"}], "structuredContent": [1]}
     assert await replica.call("pay") == ("ok", '{"type": "receipt"}\n[1]')
+
+
+async def test_a_results_images_reach_the_model_beside_its_text(desk, replica):
+    image = {"type": "image", "mimeType": "image/png", "data": RED.partition(",")[2]}
+    blob = embedded(blob=GREEN.partition(",")[2], mimeType="image/png")
+    desk.results["pay"] = {"content": [*texts("Paid."), image, *blob]}
+    read = f"Paid.\n[image {image_id(RED)}]\n[image {image_id(GREEN)}]"
+    assert (await replica.call("pay"), replica.images) == (("ok", read), [RED, GREEN])
 
 
 async def test_a_tools_own_error_is_not_tried_again_and_denies_no_effect(desk, replica):

@@ -66,7 +66,8 @@ def test_the_fixture_refuses_a_misspelt_option():
 
 
 def test_every_optional_field_of_a_message_is_an_option():
-    assert TurnOptions.__optional_keys__ == Message.model_fields.keys() - {"type", "content"}
+    in_content = {"content", "images"}
+    assert TurnOptions.__optional_keys__ == Message.model_fields.keys() - {"type", *in_content}
 
 
 @pytest.mark.parametrize("kind", REQUEST_TYPES.values())

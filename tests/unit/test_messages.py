@@ -1,7 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
+from tests.rig.pictures import RED, part, picture
 from turnwire_gateway.completions.request import CompletionRequest
+from turnwire_schemas.images import Image, image_id
 from turnwire_schemas.requests import Append, Message
 
 USER = {"role": "user", "content": "Hi"}
@@ -42,7 +44,7 @@ def test_a_message_in_parts_becomes_one_string():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ([text("See"), {"type": "image_url", "image_url": {}}], "part 1 is of type 'image_url'"),
+        ([text("See"), {"type": "image_url", "image_url": {}}], "part 1 needs a data URL"),
         ([{"type": "thinking", "thinking": "Hm"}], "part 0 is of type 'thinking'"),
         ([text(None)], "part 0 needs a string as its `text`"),
         ([7], "part 0 is neither"),
@@ -108,3 +110,37 @@ def test_the_only_result_that_is_due_needs_no_id(read):
 def test_a_history_that_would_lose_something_is_told_why(read, messages, cause):
     with pytest.raises(ValidationError, match=cause):
         read(*messages)
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        Image(picture()),
+        {"type": "image_url", "image_url": {"url": RED, "detail": "low"}},
+        {"type": "input_image", "image_url": RED},
+        {"type": "image", "source": {"type": "data", "value": RED[22:], "mimeType": "image/png"}},
+        {"type": "image", "source": {"data": RED[22:], "media_type": "image/png"}},
+    ],
+    ids=["Image", "chat", "responses", "ag-ui", "anthropic"],
+)
+def test_an_image_part_leaves_a_placeholder_and_is_sent_once(image):
+    sent = Message(conversation_id="c", content=["See", image]).encode()
+    message = Message.model_validate_json(sent)
+    assert (message.content, message.images) == (f"See\n[image {image_id(RED)}]", [RED])
+    assert sent.count(RED.encode()) == 1
+
+
+@pytest.mark.parametrize("url", ["https://example.com/a.png", "file:///a.png", "iVBOR"])
+def test_an_image_that_would_have_to_be_fetched_is_refused(url):
+    for fields in ({"content": [part(url)]}, {"content": "See", "images": [url]}):
+        with pytest.raises(ValidationError, match="data URL"):
+            Message(conversation_id="c", **fields)
+
+
+def test_only_a_user_or_a_tool_shows_images():
+    with pytest.raises(ValidationError, match="only `user` and `tool`"):
+        Message(
+            conversation_id="c",
+            content="Hi",
+            history=[{"role": "system", "images": [RED], "content": ""}],
+        )

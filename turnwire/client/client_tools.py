@@ -12,12 +12,14 @@ from turnwire.client.feed import Watch
 from turnwire.errors import ToolError, TurnError
 from turnwire.tools.results import ResultWriter
 from turnwire_schemas.events import ErrorCode, ToolRequested
+from turnwire_schemas.images import Illustrated, images_in
 from turnwire_schemas.limits import MAX_CLIENT_RESULT_BYTES
 from turnwire_schemas.requests import ClientResult
 
 log = logging.getLogger(__name__)
 
 _UNUSED = "The answer of on_call to %s was not used. %s"
+_TOO_LARGE = "The tool ran, but its result is too large."
 
 OnCall = Callable[[ToolRequested], Any]
 """Returns the call's result, or raises `ToolError` with a text for the model."""
@@ -71,7 +73,8 @@ def check_on_call(on_call: object) -> None:
 
 def written(value: Any) -> str:
     """The text that the model reads, as for a result of an executor's tool."""
-    return _writer().write(value).encode(errors="replace").decode()
+    text = _writer().write(value)
+    return Illustrated.of(text.encode(errors="replace").decode(), images_in(text))
 
 
 def result_of(on_call: OnCall, call: ToolRequested) -> ClientResult:
@@ -88,7 +91,7 @@ async def deliver(connection: Connection, result: ClientResult) -> None:
         await connection.submit(result)
     except TurnError as refusal:
         if refusal.error.code == ErrorCode.TOO_LARGE:
-            problem = {"content": "The tool ran, but its result is too large.", "is_error": True}
+            problem = {"content": _TOO_LARGE, "images": [], "is_error": True}
             with suppress(TurnError):
                 await connection.submit(result.model_copy(update=problem))
         elif refusal.error.code == ErrorCode.NOT_APPLICABLE:

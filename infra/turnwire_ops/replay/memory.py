@@ -23,6 +23,7 @@ from turnwire_generator.conversation.inputs import (
 from turnwire_generator.conversation.toolset import Toolset
 from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.models import ModelError
+from turnwire_generator.pictures import images_of
 from turnwire_generator.prompt import Answer, StoredMessage
 from turnwire_schemas.config import Config
 from turnwire_schemas.history import Setup
@@ -107,6 +108,10 @@ class InMemory:
     def everything(self, address: Address) -> Iterator[tuple[str, int, StoredMessage]]:
         for thread, history in sorted(self.histories.items()):
             yield from [(thread, index, history[index]) for index in sorted(history)]
+
+    def image(self, address: Address, image_id: str) -> str:
+        every = (each for *_, message in self.everything(address) for each in images_of(message))
+        return next(each.url for each in every if each.id == image_id)
 
     def setup(self, client: str, setup_id: str) -> Setup | None:
         return None

@@ -111,6 +111,7 @@ class TurnReplay:
                     reply_to=call.reply_to,
                     status="error" if result.failed else "ok",
                     content=result.content,
+                    images=result.images,
                 )
                 self._core.feed(ResultArrived(executor, answer))
             case Publish(ToolRequested() as requested, ticket):
@@ -130,6 +131,7 @@ class TurnReplay:
             conversation_id=requested.conversation_id,
             call_id=requested.call_id,
             content=result.content,
+            images=result.images,
             is_error=result.failed,
         )
         self._core.feed(RequestArrived(ticket, response))

@@ -90,7 +90,9 @@ class ScriptedModel:
     async def _next_reply(self, body: JsonObject) -> Reply:
         agent = body["model"]
         task = next((m["content"] for m in body.get("messages", []) if m["role"] == "user"), "")
-        fitting = [key for key in list(self._own_replies) if key[0] == agent and key[1] in task]
+        fitting = [
+            key for key in list(self._own_replies) if key[0] == agent and key[1] in str(task)
+        ]
         closest = max(fitting, key=lambda key: len(key[1]), default=None)
         replies = self._own_replies[closest] if closest else self._replies
         if not replies:

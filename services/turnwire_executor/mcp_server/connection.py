@@ -17,6 +17,7 @@ from turnwire_executor.mcp_server.failures import Failure, diagnose
 from turnwire_executor.mcp_server.results import as_text, progress_note
 from turnwire_executor.mcp_server.transports import Transport
 from turnwire_schemas.base import JsonObject, explain
+from turnwire_schemas.images import Illustrated, images_in, withheld
 
 _START_S = 120
 """A child may first have to download itself."""
@@ -117,8 +118,12 @@ class McpConnection:
             else:
                 self.mark_stale(failure.retry_after_s)
             return failure
-        text = "".join(each.text for each in result.content if isinstance(each, types.TextContent))
-        return Failure("refused", text or "The tool failed.") if result.is_error else text
+        text, *images = [each.text for each in result.content if type(each) is types.TextContent]
+        if result.is_error:
+            return Failure(
+                "refused", withheld(text, images, "the call failed") or "The tool failed."
+            )
+        return Illustrated.of(text, images)
 
     @property
     def _notifies(self) -> bool:
@@ -152,9 +157,11 @@ class McpConnection:
             tools = [self._readable(each) for each in answer["tools"]]
             return answer | {"tools": list(filter(None, tools))}
         if request.method == "tools/call" and answer.get("resultType") != "input_required":
+            text = as_text(answer)
             return {
                 "resultType": "complete",
-                "content": [{"type": "text", "text": as_text(answer)}],
+                # The data URLs of its images follow the text.
+                "content": [{"type": "text", "text": each} for each in (text, *images_in(text))],
                 "isError": answer.get("isError") in (True, "true"),
             }
         return answer

@@ -6,15 +6,25 @@ from contextlib import suppress
 from typing import Any
 
 from turnwire_schemas.base import JsonObject
+from turnwire_schemas.images import (
+    MEDIA_TYPES,
+    Illustrated,
+    data_url,
+    image_id,
+    images_in,
+    placeholder,
+)
 
 
 def as_text(result: JsonObject) -> str:
+    """The text knows its images."""
     content = result.get("content") or []
     texts = [_block(each) for each in (content if isinstance(content, list) else [content])]
     structured = result.get("structuredContent")
     if structured is not None and not _is_among(structured, texts):
         texts.append(_json(structured))
-    return "\n".join(filter(None, texts))
+    images = [url for text in texts for url in images_in(text)]
+    return Illustrated.of("\n".join(filter(None, texts)), images)
 
 
 def _block(block: Any) -> str:
@@ -23,6 +33,8 @@ def _block(block: Any) -> str:
             return text
         case {"type": "text"} if block.get("text") is None:
             return ""
+        case {"type": "image", "data": str(data), "mimeType": str(kind)}:
+            return _image(kind, data)
         case {"resource": {"blob": str(blob), **resource}}:
             return _blob(blob, resource)
         case {"type": "image" | "audio" as kind}:
@@ -36,10 +48,17 @@ def _block(block: Any) -> str:
 
 def _blob(blob: str, resource: dict[Any, Any]) -> str:
     kind = str(resource.get("mimeType") or "")
+    if kind in MEDIA_TYPES:
+        return _image(kind, blob)
     if kind.startswith("text/") or kind.endswith(("json", "xml")):
         with suppress(ValueError):
             return base64.b64decode(blob, validate=True).decode()
     return _placeholder(resource.get("uri", "file"), kind)
+
+
+def _image(media_type: str, data: str) -> str:
+    url = data_url(media_type, "".join(data.split()))  # Some encoders break their lines.
+    return Illustrated.of(placeholder(image_id(url)), [url])
 
 
 def _placeholder(what: object, media_type: object) -> str:

@@ -27,6 +27,7 @@ from turnwire_generator.conversation.commands import (
     Share,
     StoreQueued,
 )
+from turnwire_generator.pictures import images_of
 from turnwire_generator.state import formats
 from turnwire_generator.state.cache import ERASURE
 from turnwire_generator.state.store import Slots, Store, Writes, differences
@@ -70,9 +71,11 @@ def encode_changes(
             changes.observed.append(command)
             changes.is_awaited |= command.event.type not in _UNHURRIED
         elif isinstance(command, Remember):
-            writes[formats.message_slot(command.thread, command.index)] = formats.encode(
-                command.message
-            )
+            message = command.message
+            if images_of(message):
+                message, images = store.apart_from_images(address, message)
+                writes |= images
+            writes[formats.message_slot(command.thread, command.index)] = formats.encode(message)
         elif isinstance(command, (AskModel, CallModel, AbortModel)):
             changes.for_the_model.append(command)
         elif isinstance(command, Share):
@@ -93,10 +96,8 @@ def encode_changes(
         elif isinstance(command, Forget):
             writes |= store.erasure(address, writes)
             changes.erases = True
-        elif isinstance(command, (NoteWait, NoteSubAgent)):
+        elif isinstance(command, (NoteWait, NoteSubAgent, NoteHook)):
             changes.observed.append(command)
-        elif isinstance(command, NoteHook):
-            continue
         else:
             assert_never(command)
     if after is not before:

@@ -100,7 +100,7 @@ def _move(t: Transition, call: OpenCall) -> None:
     t.publish(event, ticket)
 
 
-def tell(t: Transition, call: OpenCall, status: Status, content: str) -> None:
+def tell(t: Transition, call: OpenCall, status: Status, content: str, images: list[str]) -> None:
     """Queue the turn that tells of the call's end, unless no agent is left to hear of it."""
     kept, wait = t.turn, call.wait
     t.drop_thread()
@@ -130,6 +130,7 @@ def tell(t: Transition, call: OpenCall, status: Status, content: str) -> None:
     message = Message(
         conversation_id=t.address.conversation_id,
         content=text,
+        images=images,
         instructions=kept.instructions,
         tools=None if kept.narrowed_to is None else list(kept.narrowed_to),
         context=kept.context,

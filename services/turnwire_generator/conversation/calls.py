@@ -5,12 +5,20 @@ event and a result for the model. Only `dispatch` reaches an executor, and only 
 were just checked.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TypedDict, assert_never
 
 import msgspec
 
-from turnwire_generator.conversation import background, deadline, hooks, subagents, unknown_outcomes
+from turnwire_generator.conversation import (
+    background,
+    deadline,
+    hooks,
+    images,
+    subagents,
+    unknown_outcomes,
+)
 from turnwire_generator.conversation.commands import Dispatch, NoteWait, Remember
 from turnwire_generator.conversation.screening import OfResult, OfTask, Screening, Subject, Text
 from turnwire_generator.conversation.toolset import GrantedTool
@@ -27,7 +35,7 @@ from turnwire_generator.conversation.waits import (
     Timed,
     Wait,
 )
-from turnwire_generator.prompt import ToolMessage
+from turnwire_generator.prompt import NO_IMAGES, Picture, ToolMessage
 from turnwire_generator.values import replace
 from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Status, Withdrawal, user_group
 from turnwire_schemas.events import ToolCalled, ToolFinished
@@ -152,18 +160,23 @@ def _give_up(t: Transition, call: OpenCall, wait: Dispatched, status: Status, wh
 
 
 def receive(
-    t: Transition, call: OpenCall, status: Status, content: str, original_bytes: int | None = None
+    t: Transition,
+    call: OpenCall,
+    status: Status,
+    content: str,
+    original_bytes: int | None = None,
+    urls: Sequence[str] = (),
 ) -> None:
     """Finish a call with a text from outside, once that has passed the result hooks."""
-    if chain := hooks.of_turn(t, t.turn.ticket, "result"):
-        subject, text = (
-            OfResult(call.id, call.wait, status, original_bytes),
-            Text("result", content),
-        )
-        if hooks.screen(t, subject, [text], chain, t.turn.ticket, t.context):
+    chain, shown = hooks.of_turn(t, t.turn.ticket, "result"), NO_IMAGES
+    if urls:
+        content, shown = images.of_result(t, content, urls, has_hooks=bool(chain))
+    if chain:
+        subject = OfResult(call.id, call.wait, status, original_bytes, shown)
+        if hooks.screen(t, subject, [Text("result", content)], chain, t.turn.ticket, t.context):
             set_wait(t, call, ForHooks())
             return
-    finish(t, call, status, content, original_bytes)
+    finish(t, call, status, content, original_bytes, shown)
 
 
 def holder(t: Transition, call: OpenCall) -> Screening:
@@ -180,12 +193,19 @@ def unscreen(t: Transition, call: OpenCall) -> Subject:
     return hooks.take(t, lambda each: each is held)[0].subject
 
 
-def finish_screened(t: Transition, call: OpenCall, ended: OfResult, content: str) -> None:
-    finish(t, replace(call, wait=ended.wait), ended.status, content, ended.original_bytes)
+def finish_screened(
+    t: Transition, call: OpenCall, ended: OfResult, content: str, shown: tuple[Picture, ...] = ()
+) -> None:
+    finish(t, replace(call, wait=ended.wait), ended.status, content, ended.original_bytes, shown)
 
 
 def finish(
-    t: Transition, call: OpenCall, status: Status, content: str, original_bytes: int | None = None
+    t: Transition,
+    call: OpenCall,
+    status: Status,
+    content: str,
+    original_bytes: int | None = None,
+    shown: tuple[Picture, ...] = (),
 ) -> None:
     turn, wait = t.turn, call.wait
     t.turn = replace(turn, calls=tuple([other for other in turn.calls if other.id != call.id]))
@@ -204,6 +224,7 @@ def finish(
         tool=call.tool,
         decided_by=call.decided_by,
         decision_id=call.decision_id,
+        images=[image.id for image in shown] or None,
         **outcome(status, content, original_bytes),
     )
     t.publish(finished, turn.ticket)
@@ -213,9 +234,9 @@ def finish(
         arguments = msgspec.json.encode(call.arguments).decode()[:_EDIT_CHARS]
         content = f"[A person changed the arguments to {arguments}.]\n{content}"
     if turn.waiting_for == "background":
-        background.tell(t, call, status, content)
+        background.tell(t, call, status, content, [image.url for image in shown])
     else:
-        result = ToolMessage(content, call.id, call.tool, failed=status != "ok")
+        result = ToolMessage(content, call.id, call.tool, failed=status != "ok", images=shown)
         t.commands.append(Remember(t.focus, call.index, result))
 
 

@@ -1,6 +1,7 @@
 """The source's side of a fork: it sends the new conversation a copy, and does not change."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from turnwire_generator.conversation import portable
 from turnwire_generator.conversation.commands import Forward
@@ -32,7 +33,8 @@ def send_copy(t: Transition, ticket: Ticket, fork: Fork) -> None:
 def _parts(t: Transition, fork: Fork) -> Iterator[ForkPart]:
     stored = [*t.world.archive.everything(t.address)]
     end = _end(t, {index: each for thread, index, each in stored if thread == MAIN}, fork.through)
-    entries = _kept([portable.entry_of(*each) for each in stored], end)
+    load = partial(t.world.archive.image, t.address)
+    entries = _kept([portable.entry_of(*each, load) for each in stored], end)
     ids = dict.fromkeys(entry.step.setup for entry in entries if entry.step)
     setups = {
         each: found for each in ids if (found := t.world.archive.setup(t.address.client, each))

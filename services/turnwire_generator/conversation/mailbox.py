@@ -10,6 +10,7 @@ from turnwire_generator.conversation import (
     copies,
     forks,
     hooks,
+    images,
     request_texts,
     results,
     rollout,
@@ -89,6 +90,10 @@ def start_next(t: Transition, queued: Queued) -> None:
         return
     assert isinstance(request, Written)
     chain = request_texts.hooks_for(t, ticket, request)
+    if chain and request_texts.has_barred_image(t, ticket, request):
+        barred = Error.of(ErrorCode.BLOCKED, f"An image cannot pass: {images.UNSCREENED}.")
+        start_screened(t, queued.number, barred)
+        return
     context = request.context if isinstance(request, Message) else None
     texts = request_texts.texts_of(request) if chain else []
     if not hooks.screen(t, OfRequest(queued.number), texts, chain, ticket, context or {}):
@@ -200,7 +205,9 @@ def _still_open(t: Transition, ticket: Ticket) -> RequestRepeated:
 
 
 def _accept(t: Transition, arrival: RequestArrived, request: Message | Append) -> None:
-    if arrival.ticket.not_before and isinstance(request, Message):
+    if problem := images.problem_in(request):
+        _refuse(t, arrival.ticket, problem, is_message=isinstance(request, Message))
+    elif arrival.ticket.not_before and isinstance(request, Message):
         _schedule(t, arrival, request, arrival.ticket.not_before)
     else:
         _join_queue(t, arrival, request, may_start=True)
@@ -280,8 +287,9 @@ def _start(t: Transition, ticket: Ticket, request: Written) -> None:
     if isinstance(request, Import):
         copies.store(t, ticket, request)
     elif isinstance(request, Append):
-        turns.remember_past(t, request.messages)
-        t.publish(ConversationAppended(**t.stamp(ticket), messages=request.messages), ticket)
+        messages, ids = turns.remember_past(t, request.messages)
+        appended = ConversationAppended(**t.stamp(ticket), messages=messages, images=ids or None)
+        t.publish(appended, ticket)
         t.commands.append(MarkSeen(ticket.request_id, None))
     elif ticket.is_overdue(t.now):
         turns.conclude(t, ticket, _TOO_LATE)

@@ -13,6 +13,7 @@ from turnwire_generator.conversation.equality import literal_fingerprint
 from turnwire_generator.conversation.state import Conversation, UnknownOutcome
 from turnwire_generator.conversation.transition import moment
 from turnwire_generator.conversation.waits import Dispatched
+from turnwire_generator.pictures import Load, images_of, usable
 from turnwire_generator.prompt import (
     AssistantMessage,
     Basis,
@@ -29,8 +30,9 @@ from turnwire_schemas.base import JsonObject
 from turnwire_schemas.history import Entry, Head, StepBasis, TurnOpening, UnendedCall, Window
 
 
-def entry_of(thread: str, index: int, message: StoredMessage) -> Entry:
+def entry_of(thread: str, index: int, message: StoredMessage, load: Load) -> Entry:
     fields: JsonObject = asdict(message)
+    fields["images"] = [image.url or load(image.id) for image in images_of(message)]
     fields["role"] = "note" if type(message) is Correction else message.__struct_config__.tag
     if calls := fields.pop("calls", ()):
         fields["calls"] = [*map(asdict, calls)]
@@ -47,18 +49,19 @@ def entry_of(thread: str, index: int, message: StoredMessage) -> Entry:
 
 def message_of(entry: Entry) -> StoredMessage:
     content, turn, step = entry.content, _opening(entry.turn), _basis(entry.step)
+    content, images = usable(content, entry.images) if entry.images else (content, ())
     match entry.role:
         case "system":
             return SystemMessage(content)
         case "user":
-            return UserMessage(content, turn)
+            return UserMessage(content, turn, images)
         case "assistant":
             calls = tuple([ToolCall(call.name, call.arguments, call.id) for call in entry.calls])
             return AssistantMessage(content, calls, step=step, failed=entry.failed)
         case "tool":
-            return ToolMessage(content, entry.call_id, entry.tool, entry.failed)
+            return ToolMessage(content, entry.call_id, entry.tool, entry.failed, images)
         case "note":
-            return Correction(content, entry.opens_turn, turn, step)
+            return Correction(content, entry.opens_turn, turn, step, images)
         case "summary":
             return Summary(content)
         case _:

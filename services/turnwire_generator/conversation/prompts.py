@@ -10,7 +10,7 @@ import hashlib
 import json
 from collections.abc import Callable
 
-from turnwire_generator.conversation import offering
+from turnwire_generator.conversation import images, offering
 from turnwire_generator.conversation.fitting import fit, preamble_of
 from turnwire_generator.conversation.state import Address, Turn
 from turnwire_generator.conversation.transition import Transition
@@ -31,6 +31,7 @@ _SHAPES_A_REQUEST = {
     "template_has_tools",
     "context_tokens",
     "sampling",
+    "vision",
 }
 
 
@@ -119,6 +120,7 @@ def rebuild(
         *(read(SUMMARIES, basis.summary, basis.summary + 1) if basis.summary else ()),
         *read(thread, basis.start, basis.end or index),
     ]
+    history = images.for_model(history, shared.settings)
     return assemble(
         address,
         shared.instructions,

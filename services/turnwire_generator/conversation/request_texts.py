@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from turnwire_generator.conversation import handoffs, hooks
+from turnwire_generator.conversation import handoffs, hooks, images
 from turnwire_generator.conversation.screening import Hook, Text
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition
@@ -16,10 +16,29 @@ def hooks_for(t: Transition, ticket: Ticket, request: Written) -> list[Hook]:
     """A background call's turn has none: the result that it tells of has passed its own."""
     if not t.world.catalogs.hooks or ticket.ended_call_id:
         return []
-    if not isinstance(request, Message):
-        return hooks.on_messages(t, hooks.any_agent(t))
-    every = hooks.on_messages(t, [handoffs.agent_for(t, ticket, request)])
-    return [hook for hook in every if request.history or not hook.only_results]
+    every = hooks.on_messages(t, _agents(t, ticket, request))
+    has_earlier = not isinstance(request, Message) or request.history
+    return [hook for hook in every if has_earlier or not hook.only_results]
+
+
+def lets_images_in(t: Transition, ticket: Ticket, request: Written, role: str) -> bool:
+    kinds = ("message", "result") if role == "tool" else ("message",)
+    return images.may_pass(t, _agents(t, ticket, request), *kinds)
+
+
+def has_barred_image(t: Transition, ticket: Ticket, request: Written) -> bool:
+    """Those of a `history` do not count: they are left out instead."""
+    if isinstance(request, Message):
+        roles = {"user"} if request.images else set()
+    else:
+        roles = {each.role for each in _earlier(request)[1] if each.images}
+    return not all(lets_images_in(t, ticket, request, role) for role in roles)
+
+
+def _agents(t: Transition, ticket: Ticket, request: Written) -> list[str]:
+    if isinstance(request, Message):
+        return [handoffs.agent_for(t, ticket, request)]
+    return hooks.any_agent(t)
 
 
 def texts_of(request: Written) -> list[Text]:

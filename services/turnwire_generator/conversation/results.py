@@ -22,6 +22,7 @@ from turnwire_generator.conversation.waits import (
 from turnwire_generator.values import replace
 from turnwire_schemas.calls import Progress, Status
 from turnwire_schemas.events import Error, ErrorCode, ToolDeferred, ToolLateResult, ToolProgress
+from turnwire_schemas.images import withheld
 from turnwire_schemas.limits import (
     MAX_CLIENT_RESULT_BYTES,
     MAX_DEFERRAL_S,
@@ -37,7 +38,8 @@ def on_result(t: Transition, arrived: ResultArrived) -> None:
     if call is None:
         if late := unknown_outcomes.answered_by(t, arrived.executor, result):
             subject = OfLateResult(late.call_id, result.status, result.original_bytes)
-            _receive_late(t, late.ticket, subject, Text("result", result.content))
+            text = withheld(result.content, result.images, "it came too late")
+            _receive_late(t, late.ticket, subject, Text("result", text))
         return
     is_held, wait = isinstance(call.wait, ForHooks), call.wait
     # The truth takes the place of an unknown outcome that is still with its hooks.
@@ -51,7 +53,7 @@ def on_result(t: Transition, arrived: ResultArrived) -> None:
         if is_held:
             calls.unscreen(t, call)
             call = replace(call, wait=wait)
-        calls.receive(t, call, result.status, result.content, result.original_bytes)
+        calls.receive(t, call, result.status, result.content, result.original_bytes, result.images)
 
 
 def on_settle(t: Transition, ticket: Ticket, request: Settle) -> None:
@@ -160,4 +162,6 @@ def on_client_result(t: Transition, ticket: Ticket, result: ClientResult) -> Non
         t.reject(ticket, Error.of(ErrorCode.TOO_LARGE, problem), call.id)
     else:
         call = replace(call, decision_id=ticket.request_id)
-        calls.receive(t, call, "error" if result.is_error else "ok", result.content)
+        calls.receive(
+            t, call, "error" if result.is_error else "ok", result.content, urls=result.images
+        )

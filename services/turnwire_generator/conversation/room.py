@@ -9,12 +9,10 @@ import math
 import sys
 
 from turnwire_generator.conversation.fitting import Fit, fit, ordinary
-from turnwire_generator.conversation.sizes import size_of, text_size, tools_size
+from turnwire_generator.conversation.sizes import BYTES_PER_TOKEN, size_of, text_size, tools_size
 from turnwire_generator.conversation.state import Finding, Fitted
 from turnwire_generator.prompt import Prompt, TokenCounts
 
-_BYTES_PER_TOKEN = 3
-"""English prose has about four, and JSON about three."""
 _MOST_BYTES_PER_TOKEN = 8
 _OUTPUT_TOKENS = 4096
 _RUNGS_PER_DOUBLING = 3
@@ -138,7 +136,7 @@ def crowded_out(tokens: TokenCounts, limit: int | None) -> bool:
 
 def _prompt_bytes(window: int, limit: int | None) -> int:
     output = min(limit or _OUTPUT_TOKENS, window // (2 if limit else 4))
-    return (window - output) * _BYTES_PER_TOKEN
+    return (window - output) * BYTES_PER_TOKEN
 
 
 def _loses_turns(fitted: Fit) -> bool:

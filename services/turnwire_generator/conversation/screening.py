@@ -2,7 +2,7 @@
 
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.waits import ForExecutor, Wait
-from turnwire_generator.prompt import Answer
+from turnwire_generator.prompt import Answer, Picture
 from turnwire_generator.values import Value
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.calls import HookSource, Status
@@ -35,6 +35,8 @@ class OfResult(OfCall, frozen=True, tag="result"):
     """The one that the result has ended."""
     status: Status
     original_bytes: int | None = None
+    images: tuple[Picture, ...] = ()
+    """They pass if the text does."""
 
 
 class OfLateResult(OfCall, frozen=True, tag="late result"):

@@ -5,10 +5,21 @@ from functools import lru_cache
 
 import msgspec
 
-from turnwire_generator.prompt import AssistantMessage, StoredMessage, ToolCall, ToolOffer
+from turnwire_generator.pictures import images_of, keeping_last
+from turnwire_generator.prompt import (
+    AssistantMessage,
+    MayHoldImages,
+    Picture,
+    StoredMessage,
+    ToolCall,
+    ToolOffer,
+)
 from turnwire_generator.values import replace
 from turnwire_schemas.limits import first_bytes
 
+BYTES_PER_TOKEN = 3
+"""English prose has about four, and JSON about three."""
+_BESIDE_IMAGES = 256
 _MESSAGE_BYTES = 48
 """For a message's role and the markers around it."""
 _FORMAT_BYTES = 512
@@ -24,7 +35,13 @@ def message_size(message: StoredMessage) -> int:
     size = text_size(message.content)
     if isinstance(message, AssistantMessage) and message.calls:
         size += len(msgspec.json.encode(message.calls))
+    elif isinstance(message, MayHoldImages) and message.images:
+        size += _images_size(message.images)
     return size
+
+
+def _images_size(images: Iterable[Picture]) -> int:
+    return BYTES_PER_TOKEN * sum(image.tokens for image in images)
 
 
 def text_size(text: str) -> int:
@@ -39,7 +56,15 @@ def tools_size(tools: tuple[ToolOffer, ...]) -> int:
 
 
 def shortened(message: StoredMessage, size: int) -> StoredMessage:
-    """Cut a message's text to `size`, and likewise each argument of its calls."""
+    """Cut a message's text to `size`, and likewise each argument of its calls.
+
+    Its images count too. They stay for as long as a little of the text can.
+    """
+    if images := images_of(message):
+        room = size - min(text_size(message.content), _BESIDE_IMAGES)
+        count = sum(_images_size(images[at:]) <= room for at in range(len(images)))
+        message = keeping_last(message, count, "it does not fit the context window")
+        size -= _images_size(images_of(message))
     message = replace(message, content=_cut(message.content, size))
     if isinstance(message, AssistantMessage):
         return replace(message, calls=tuple(_cut_arguments(call, size) for call in message.calls))

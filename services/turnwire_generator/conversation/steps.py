@@ -1,6 +1,7 @@
 """One step of a turn: what the model is asked, and what its answer leads to."""
 
 import re
+from functools import partial
 
 from msgspec.json import encode
 
@@ -10,6 +11,7 @@ from turnwire_generator.conversation import (
     deadline,
     handoffs,
     hooks,
+    images,
     offering,
     prompts,
     subagents,
@@ -23,6 +25,7 @@ from turnwire_generator.conversation.inputs import ModelAnswered, PromptRefused
 from turnwire_generator.conversation.screening import OfAnswer, Text
 from turnwire_generator.conversation.state import Turn
 from turnwire_generator.conversation.transition import Transition, moment
+from turnwire_generator.pictures import images_of, loaded
 from turnwire_generator.prompt import Answer, AssistantMessage, Basis, Correction, Prompt
 from turnwire_generator.values import replace
 from turnwire_schemas.events import Error, ErrorCode, StepFinished
@@ -87,6 +90,9 @@ def _call_model(t: Transition, prompt: Prompt, room: tuple[int, int] | None) -> 
         max_output_tokens=prompt.max_output_tokens,
     )
     t.turn = turn = replace(turn, basis=basis, unheard=turn.unheard if turn.depth else ())
+    if t.model.vision and any(map(images_of, prompt.messages)):
+        load = partial(t.world.archive.image, t.address)
+        prompt = replace(prompt, messages=[loaded(each, load) for each in prompt.messages])
     owes_a_call = turn.must_call and not turn.has_called_client
     is_private = owes_a_call or bool(hooks.of_turn(t, turn.ticket, "reply"))
     t.commands += Share(setup), CallModel(t.focus, turn, prompt, is_private)
@@ -106,6 +112,8 @@ def _overflow(t: Transition, cause: str) -> None:
 
 def _whole_prompt(t: Transition) -> Prompt:
     history = window.read(t)
+    if any(map(images_of, history)):
+        history = images.for_model(history, prompts.setup(t).settings)
     tools = offering.offer(t, history)
     turn = t.turn
     # A constrained model cannot call tools, so it is left free until it has missed the schema.

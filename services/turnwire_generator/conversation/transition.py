@@ -35,6 +35,9 @@ class Archive(Protocol):
     def everything(self, address: Address) -> Iterator[tuple[str, int, StoredMessage]]:
         """Each message with its thread and index. The main thread's come first, in order."""
 
+    def image(self, address: Address, image_id: str) -> str:
+        """The data URL of an image that a message holds."""
+
     def setup(self, client: str, setup_id: str) -> Setup | None: ...
 
     def queued(self, address: Address, number: int) -> RequestArrived: ...

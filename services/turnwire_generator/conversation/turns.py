@@ -5,14 +5,16 @@ from typing import Literal, NamedTuple
 
 from pydantic_core import to_json
 
-from turnwire_generator.conversation import calls, handoffs, hooks, subagents
+from turnwire_generator.conversation import calls, handoffs, hooks, images, request_texts, subagents
 from turnwire_generator.conversation.commands import AbortModel, MarkSeen, NoteSubAgent
 from turnwire_generator.conversation.screening import OfAnswer
 from turnwire_generator.conversation.state import Turn
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition, moment
 from turnwire_generator.conversation.waits import ForSubAgent
+from turnwire_generator.pictures import usable
 from turnwire_generator.prompt import (
+    NO_IMAGES,
     AssistantMessage,
     Correction,
     Opening,
@@ -33,6 +35,7 @@ from turnwire_schemas.events import (
     TurnStarted,
     Usage,
 )
+from turnwire_schemas.images import withheld
 from turnwire_schemas.requests import Message, PastMessage
 
 CancelReason = Literal["cancelled", "interrupted", "erased"]
@@ -50,7 +53,7 @@ def begin(t: Transition, ticket: Ticket, message: Message) -> None:
     if problem := _problem(t, handoffs.agent_for(t, ticket, message), message, sampling or {}):
         conclude(t, ticket, Error.of(ErrorCode.INVALID_REQUEST, problem))
         return
-    remember_past(t, message.history or [])
+    history, ids = remember_past(t, _screened_history(t, ticket, message))
     ticket, call_id = handoffs.route(t, ticket, message), ticket.ended_call_id
     turn = Turn(
         ticket=ticket,
@@ -63,7 +66,10 @@ def begin(t: Transition, ticket: Ticket, message: Message) -> None:
         must_call=message.tool_choice == "required",
         sampling=sampling or None,
     )
-    before, text = t.conversation, message.content
+    before, text, shown = t.conversation, message.content, NO_IMAGES
+    if message.images:
+        text, shown = usable(text, message.images)
+        ids += [] if call_id else [image.id for image in shown]
     user = before.user or message.user
     t.conversation = replace(before, turn=turn, ttl_s=message.ttl_s or before.ttl_s, user=user)
     opening = Opening(
@@ -76,14 +82,19 @@ def begin(t: Transition, ticket: Ticket, message: Message) -> None:
         turn.must_call,
         turn.sampling,
     )
-    t.remember(Correction(text, True, opening) if call_id else UserMessage(text, opening))
+    t.remember(
+        Correction(text, True, opening, images=shown)
+        if call_id
+        else UserMessage(text, opening, shown)
+    )
     started = TurnStarted(
         **t.stamp(ticket),
         agent=ticket.agent,
-        content="" if call_id else message.content,
+        content="" if call_id else text,
         call_id=call_id or None,
         received_at=moment(ticket.received_at),
-        history=message.history,
+        history=history or message.history,
+        images=ids or None,
         user=user,
     )
     t.publish(started, ticket)
@@ -100,10 +111,31 @@ def _problem(t: Transition, agent: str, message: Message, sampling: JsonObject) 
     return None
 
 
-def remember_past(t: Transition, messages: list[PastMessage]) -> None:
+def _screened_history(t: Transition, ticket: Ticket, message: Message) -> list[PastMessage]:
+    return [
+        _as_text(each, withheld(each.content or "", each.images, images.UNSCREENED))
+        if each.images and not request_texts.lets_images_in(t, ticket, message, each.role)
+        else each
+        for each in message.history or ()
+    ]
+
+
+def _as_text(message: PastMessage, content: str) -> PastMessage:
+    return message.model_copy(update={"content": content, "images": []})
+
+
+def remember_past(
+    t: Transition, messages: list[PastMessage]
+) -> tuple[list[PastMessage], list[str]]:
+    """Return the messages as an event holds them, and the ids of their images."""
     unanswered: Iterator[ToolCall] = iter(())
-    for message in messages:
-        content = message.content or ""
+    told, ids = messages.copy(), list[str]()
+    for position, message in enumerate(messages):
+        content, shown = message.content or "", NO_IMAGES
+        if message.images:
+            content, shown = usable(content, message.images)
+            told[position] = _as_text(message, content)
+            ids += [image.id for image in shown]
         if message.role == "assistant":
             made = [
                 ToolCall(call.function.name, call.function.arguments, call.id)
@@ -113,9 +145,12 @@ def remember_past(t: Transition, messages: list[PastMessage]) -> None:
             t.remember(AssistantMessage(content, tuple(made)))
         elif message.role == "tool":
             answered = next(unanswered)
-            t.remember(ToolMessage(content, answered.id, answered.name))
+            t.remember(ToolMessage(content, answered.id, answered.name, images=shown))
+        elif message.role == "user":
+            t.remember(UserMessage(content, images=shown))
         else:
-            t.remember(UserMessage(content) if message.role == "user" else SystemMessage(content))
+            t.remember(SystemMessage(content))
+    return told, ids
 
 
 def end(t: Transition, outcome: Reply | Error | CancelReason) -> None:
@@ -184,5 +219,5 @@ def _last_words(ending: Terminal) -> str:
     if isinstance(ending, TurnCompleted):
         return ending.content
     if isinstance(ending, TurnFailed):
-        return f"[No reply was given: the turn failed with the error {ending.error.code}.]"
+        return f"{images.TURN_FAILED} with the error {ending.error.code}.]"
     return f"[No reply was given: the turn was {ending.reason}.]"

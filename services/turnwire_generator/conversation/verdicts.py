@@ -98,7 +98,7 @@ def _carry_on(t: Transition, screening: Screening, texts: list[Text], error: Err
             call = calls.find(t, subject.call_id)
             assert call is not None  # Its screening ends with it.
             if isinstance(subject, OfResult):
-                calls.finish_screened(t, call, subject, text)
+                calls.finish_screened(t, call, subject, text, () if error else subject.images)
             elif error:
                 calls.finish(t, call, "error", f"The task was not given. {error.message}")
             else:

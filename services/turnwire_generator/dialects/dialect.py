@@ -12,10 +12,12 @@ from functools import lru_cache
 from itertools import groupby, takewhile
 from typing import NamedTuple, assert_never
 
+from turnwire_generator.dialects.images import with_images
 from turnwire_generator.dialects.json_calls import read_json_calls
 from turnwire_generator.dialects.literals import Cursor
 from turnwire_generator.dialects.markers import NOTE, defuse
 from turnwire_generator.dialects.turns import Turns
+from turnwire_generator.pictures import images_of
 from turnwire_generator.prompt import (
     AssistantMessage,
     Correction,
@@ -28,6 +30,9 @@ from turnwire_generator.prompt import (
     UserMessage,
 )
 from turnwire_schemas.base import JsonObject
+from turnwire_schemas.images import placeholder
+
+_RESULTS_IMAGES = f"{NOTE} These are the images in the tool results above. Go on with the task."
 
 
 class Chat(NamedTuple):
@@ -98,12 +103,23 @@ class Dialect(ABC):
         for kind, run in groupby(prompt.messages[len(leading) :], type):
             if kind is ToolMessage:
                 results = [each for each in run if isinstance(each, ToolMessage)]
-                turns.add_results(self.write_results(results))
+                self._add_results(turns, results)
                 continue
             for message in run:
                 if not isinstance(message, ToolMessage):
                     self._add(turns, message)
         return Chat(turns.written)
+
+    def _add_results(self, turns: Turns, results: list[ToolMessage]) -> None:
+        written = self.write_results(results)
+        images = [image for each in results for image in each.images]
+        is_in_users_role = written[-1]["role"] == "user"
+        if is_in_users_role:
+            written[-1]["content"] = with_images(written[-1]["content"], images)
+        turns.add_results(written)
+        if images and not is_in_users_role:  # Few servers take an image in any other.
+            marks = "\n".join(dict.fromkeys(placeholder(image.id) for image in images))
+            turns.add_note(with_images(f"{_RESULTS_IMAGES}\n{marks}", images, keeps_marks=True))
 
     def _add(
         self,
@@ -112,13 +128,13 @@ class Dialect(ABC):
     ) -> None:
         match message:
             case UserMessage():
-                turns.add_question(defuse(message.content))
+                turns.add_question(with_images(defuse(message.content), message.images))
             case AssistantMessage() if message.calls:
                 turns.add_calls(self.write_calls(message))
             case AssistantMessage():
                 turns.add_reply(defuse(message.content))
             case Correction() | SystemMessage():
-                turns.add_note(f"{NOTE} {defuse(message.content)}")
+                turns.add_note(with_images(f"{NOTE} {defuse(message.content)}", images_of(message)))
             case Summary():
                 turns.add_note(f"A summary of our earlier conversation:\n{defuse(message.content)}")
             case _:

@@ -14,9 +14,12 @@ NOTE = "[SYSTEM NOTE]"
 _TAGS = (
     "think|tools|tool_calls?|tool_responses?|function|parameter|arg_key|arg_value"
     "|start_of_turn|end_of_turn|s|bos|eos|image"
+    "|start_of_image|end_of_image|image_soft_token|fake_token_around_image|end_of_utterance"
+    "|__media__"
 )
 _BRACKETED = (
     "INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS|ARGS|CALL_ID|THINK|SYSTEM NOTE"
+    r"|IMG|img(?:-\d+)?"
 )
 _FIRST_CHARACTER = re.compile(
     rf"<(?=[|｜]\S|\w{{1,24}}\|>|/?(?:{_TAGS})>|(?:function|parameter)=)"

@@ -5,6 +5,7 @@ Where the stored history lacks one side, a short line stands in. Nothing is merg
 so a longer history is written as the shorter one was, and then more.
 """
 
+from turnwire_generator.dialects.images import Content
 from turnwire_schemas.base import JsonObject
 
 _NO_MESSAGE = "(No message.)"
@@ -21,13 +22,13 @@ class Turns:
     def add_system(self, text: str) -> None:
         self.written.append({"role": "system", "content": text})
 
-    def add_question(self, text: str) -> None:
+    def add_question(self, text: Content) -> None:
         if self._owed_reply:
             self.add_reply(self._owed_reply)
         self.written.append({"role": "user", "content": text or _NO_MESSAGE})
         self._owed_reply = _NO_REPLY
 
-    def add_note(self, text: str) -> None:
+    def add_note(self, text: Content) -> None:
         """Add words for the model that are not the user's. Only the user's role can carry them."""
         self.add_question(text)
         self._owed_reply = _NOTED

@@ -94,7 +94,11 @@ class OllamaApi:
 
 
 def _message(message: JsonObject) -> JsonObject:
-    """Ollama takes past arguments as an object, and a result's tool as `tool_name`."""
+    """Ollama takes images apart, past arguments as an object, and a tool as `tool_name`."""
+    if isinstance(parts := message["content"], list) and message["role"] == "user":
+        text = "\n".join(part["text"] for part in parts if "text" in part)
+        urls = [part["image_url"]["url"] for part in parts if "image_url" in part]
+        return {**message, "content": text, "images": [url.partition(",")[2] for url in urls]}
     if "name" in message:
         return {("tool_name" if key == "name" else key): value for key, value in message.items()}
     if "tool_calls" not in message:

@@ -12,6 +12,7 @@ from turnwire_generator.models.extras import handed_back
 from turnwire_generator.models.needs import Needs
 from turnwire_generator.models.ollama import OllamaApi
 from turnwire_generator.models.openai import OpenAiApi
+from turnwire_generator.models.sight import with_latest_images
 from turnwire_generator.prompt import Prompt
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.config import OUTPUT_LIMITS, DialectName, ModelConfig
@@ -93,6 +94,8 @@ def as_sent(prompt: Prompt, settings: JsonObject) -> JsonObject:
     own = {name: value for name, value in settings.items() if name in ModelConfig.model_fields}
     config = ModelConfig.model_validate(_NOWHERE | own)
     requests = Requests(config)
+    if "images" in changes or not config.vision:
+        prompt = with_latest_images(prompt, changes.get("images", 0))
     body = requests.body(
         requests.apis[changes.get("api", config.api)],
         prompt,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 import structlog
@@ -14,7 +15,9 @@ from turnwire_generator.models.errors import ModelError
 from turnwire_generator.models.needs import Needs, known_needs
 from turnwire_generator.models.replicas import Replica, in_order
 from turnwire_generator.models.requests import Requests
+from turnwire_generator.models.sight import ask_with_images
 from turnwire_generator.models.transport import Transport
+from turnwire_generator.pictures import images_of
 from turnwire_generator.prompt import Answer, Prompt
 from turnwire_generator.values import replace
 from turnwire_schemas.config import ModelConfig
@@ -73,7 +76,7 @@ class Servers:
         errors = []
         for replica in in_order(self._replicas, conversation, time.monotonic()):
             try:
-                answer = await self._negotiate(replica, question, limit)
+                answer = await self._ask_replica(replica, question, limit)
             except ModelError as error:
                 if not error.retryable:
                     replica.answered()
@@ -87,11 +90,21 @@ class Servers:
                 return answer
         raise min(errors, key=lambda error: error.retry_after_s or 0)
 
-    async def _negotiate(self, replica: Replica, question: Question, limit: int | None) -> Answer:
+    async def _ask_replica(self, replica: Replica, question: Question, limit: int | None) -> Answer:
+        ask, prompt = partial(self._negotiate, replica, question, limit), question.prompt
+        if not any(map(images_of, prompt.messages)):
+            return await ask(prompt)
+        return await ask_with_images(
+            ask, prompt, can_see=self._config.vision, may_repeat=lambda: not question.shown
+        )
+
+    async def _negotiate(
+        self, replica: Replica, question: Question, limit: int | None, prompt: Prompt
+    ) -> Answer:
         """Ask one replica, and again for as long as its refusals say what to change."""
         now = time.monotonic()
         dialect, needs = self._dialects.at(now), replica.needs(now)
-        api, prompt, stream = self._api, question.prompt, question.on_text is not None
+        api, stream = self._api, question.on_text is not None
         refusals: dict[bytes, ModelError] = {}
         while True:
             request = self._requests.body(api, prompt, dialect, needs, limit=limit, stream=stream)

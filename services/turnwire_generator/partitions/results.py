@@ -69,6 +69,7 @@ class ResultReader:
             reply_to=ReplyTo(**address._asdict(), partition=self._number),
             status="error" if report.is_error else "ok",
             content=report.content,
+            images=report.images,
             original_bytes=report.original_bytes,
         )
         self._feed_result(executor, address, result)

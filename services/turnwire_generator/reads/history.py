@@ -1,5 +1,7 @@
 """A page of a conversation's history."""
 
+from functools import partial
+
 from turnwire_generator.conversation import Conversation, portable
 from turnwire_generator.conversation.hooks import may_show
 from turnwire_generator.conversation.state import MAIN, Queued
@@ -23,7 +25,9 @@ def page(view: View, query: HistoryQuery) -> History:
         if len(entries) == query.limit or size > PAGE_BYTES:
             following = index
             break
-        entries.append(portable.entry_of(thread, index, message))
+        entries.append(
+            portable.entry_of(thread, index, message, partial(view.store.image, address))
+        )
         size += stored_bytes
     entries.sort(key=lambda entry: entry.index)
     others = [call.id for entry in entries for call in entry.calls]

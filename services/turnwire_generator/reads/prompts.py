@@ -10,6 +10,7 @@ from turnwire_generator.conversation.fitting import opens_turn
 from turnwire_generator.conversation.prompts import rebuild
 from turnwire_generator.conversation.state import MAIN
 from turnwire_generator.models.requests import as_sent
+from turnwire_generator.pictures import loaded
 from turnwire_generator.prompt import (
     AssistantMessage,
     Basis,
@@ -20,6 +21,7 @@ from turnwire_generator.prompt import (
 )
 from turnwire_generator.reads.view import PAGE_BYTES, QueryError, View
 from turnwire_generator.state.store import Store
+from turnwire_generator.values import replace
 from turnwire_schemas.prompts import Prompts, PromptsQuery, SentPrompt
 from turnwire_schemas.queries import NOT_FOUND
 
@@ -109,6 +111,8 @@ def _sent(
         return None
     read, at = partial(store.messages, address), (step.thread, step.place)
     prompt = rebuild(address, read, at, step.basis, None if step.thread else opening, setup)
+    load = partial(store.image, address)
+    prompt = replace(prompt, messages=[loaded(each, load) for each in prompt.messages])
     return SentPrompt(
         parent_call_id=step.thread or None,
         step=step.number,

@@ -5,6 +5,7 @@ before the first open call can go ahead on earlier pages. The rest comes in one,
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 from turnwire_generator.conversation import Address, Conversation, portable
@@ -105,7 +106,9 @@ class _Reading:
     def _entries(self, address: Address, thread: str, start: int = 0) -> Iterator[Entry]:
         for index, message, size in self._view.store.walk(address, thread, start):
             self._size += size + _ENTRY_BYTES
-            yield portable.entry_of(thread, index, message)
+            yield portable.entry_of(
+                thread, index, message, partial(self._view.store.image, address)
+            )
 
     def _resume_at(self, address: Address, index: int) -> Resume:
         ends = [self._view.store.messages(address, MAIN, at, at + 1) for at in (0, index - 1)]

@@ -8,6 +8,7 @@ Each has a `version` header. A state key is `<slot>/<client>/<conversation id>`,
     hook.<id>      texts that wait for a hook's call
     line.<n>       a place in its queue, or a scheduled message
     message.<n>    a message of its history
+    picture.<id>   the data URL of an image that its messages hold
     request.<n>    the body of a queued or scheduled request
     run.<id>.<n>   a message of a sub-agent's history
     seen.<hash>    a request id that has ended, with its terminal event
@@ -129,6 +130,10 @@ def place_of(slot: str) -> tuple[str, int]:
     """The thread and the index that a message's slot stands for."""
     family, _, index = slot.rpartition(".")
     return family.partition(".")[2], int(index)
+
+
+def image_slot(image_id: str) -> str:
+    return f"picture.{image_id}"
 
 
 def seen_slot(request_id: str) -> str:

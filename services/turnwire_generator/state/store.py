@@ -19,6 +19,7 @@ from turnwire_generator.conversation import Address, Conversation, Seen
 from turnwire_generator.conversation.inputs import RequestArrived
 from turnwire_generator.conversation.screening import Screening
 from turnwire_generator.conversation.state import Queued, Thread, UnknownOutcome
+from turnwire_generator.pictures import changed, images_of
 from turnwire_generator.prompt import StoredMessage
 from turnwire_generator.state import formats, migrations, setups
 from turnwire_generator.state.cache import Cache, Kind
@@ -108,13 +109,15 @@ class Store:
     def walk(
         self, address: Address, thread: str, first: int | None, *, backwards: bool = False
     ) -> Iterator[tuple[int, StoredMessage, int]]:
-        """A thread's messages from `first` on, each with its index and its size in bytes."""
+        """A thread's messages from `first` on, each with its index and its bytes, images too."""
         start, end = formats.message_slot(thread, 0), formats.message_slot(thread, 0)[:-10] + ":"
         if first is not None:
             slot = formats.message_slot(thread, first)
             start, end = (start, f"{slot}.") if backwards else (slot, end)
         for slot, value in self.slots(address, start, end, backwards=backwards):
-            yield formats.place_of(slot)[1], _decode_message(value), len(value)
+            message = _decode_message(value)
+            size = len(value) + sum(image.size for image in images_of(message))
+            yield formats.place_of(slot)[1], message, size
 
     def has_thread(self, address: Address, thread: str) -> bool:
         return any(self.slots(address, f"run.{thread}.", f"run.{thread}/"))
@@ -128,6 +131,18 @@ class Store:
         cached = self._cache.scan(conversation_key(address), start, end, backwards=backwards)
         older = (each for each in cached if each[0] not in recent)
         return heapq.merge(older, sorted(newer, reverse=backwards), reverse=backwards)
+
+    def image(self, address: Address, image_id: str) -> str:
+        """Empty if there is none."""
+        return (self._get(address, formats.image_slot(image_id)) or b"").decode()
+
+    def apart_from_images(
+        self, address: Address, message: StoredMessage
+    ) -> tuple[StoredMessage, Slots]:
+        """A new message as it is stored, and the slots of those of its images that are not yet."""
+        urls = {formats.image_slot(image.id): image.url for image in images_of(message)}
+        new = {slot: url.encode() for slot, url in urls.items() if not self._get(address, slot)}
+        return changed(message, lambda image: replace(image, url="")), new
 
     def setup(self, client: str, setup_id: str) -> Setup | None:
         return setups.decode(setup_id, partial(self._get, Address(client, "")))

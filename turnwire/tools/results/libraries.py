@@ -1,5 +1,6 @@
 """Reads the objects of data libraries. None is imported here: a tool that returns one has it."""
 
+import io
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -7,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from turnwire.tools.results.shapes import Items, Pairs, attributes, table
+from turnwire_schemas.images import Image
 
 Reader = Callable[[Any], Any]
 
@@ -114,6 +116,16 @@ def _protobuf_message(message: Any) -> Any:
     return to_dict(message, preserving_proto_field_name=True)
 
 
+def _pillow_image(image: Any) -> Image:
+    """A photograph stays a JPEG: as a PNG it would be ten times as large."""
+    file = io.BytesIO()
+    if image.format == "JPEG":
+        image.save(file, "JPEG", quality="keep")
+    else:
+        image.convert("RGBA" if "A" in image.mode or image.mode == "P" else "RGB").save(file, "PNG")
+    return Image(file.getvalue())
+
+
 _READERS: dict[str, Reader] = {
     "collections.UserString": str,
     "ipaddress.IPv4Network": str,
@@ -147,5 +159,6 @@ _READERS: dict[str, Reader] = {
     "django.Promise": str,
     "peewee.Model": lambda row: attributes(row.__data__.items()),
     "peewee.SelectBase": _query,
+    "PIL.Image": _pillow_image,
     "google.Message": _protobuf_message,
 }

@@ -18,6 +18,9 @@ from turnwire.tools.deferred import Deferred
 from turnwire.tools.results.objects import simplify
 from turnwire.tools.results.ordinary import YEAR_ONE, is_ordinary
 from turnwire.tools.results.shapes import Items, Pairs
+from turnwire_schemas.images import Illustrated, Image, media_type_of
+from turnwire_schemas.limits import MAX_IMAGES
+from turnwire_schemas.messages import has_image_parts, joined
 
 log = structlog.get_logger()
 
@@ -34,19 +37,25 @@ class ResultWriter:
         """One that the value was or held, as when a generator ends with it. Its note is written."""
         self._room = _READ_AHEAD * max_bytes
         self._has_effects = has_effects
+        self._images: list[str] = []
         self._open: set[int] = set()
         self._failure: BaseException | None = None
 
     def write(self, value: Any) -> str:
+        """The text knows its images, each of which has a placeholder in it."""
         if isinstance(value, str):
             return value
+        if isinstance(value, bytes) and media_type_of(value):
+            value = Image(value)
+        if has_image_parts(value):
+            return joined(value)
         if isinstance(value, Deferred):
             self.deferred = value
             return "" if value.note is None else self.write(value.note)
         with suppress(ValueError, RecursionError):
             if is_ordinary(value) and YEAR_ONE not in (text := _json(value)):
                 return text
-        return _json(self._plain(value))
+        return Illustrated.of(_json(self._plain(value)), self._images)
 
     async def write_stream(self, stream: AsyncIterable[Any]) -> str:
         items: list[Any] = []
@@ -58,7 +67,7 @@ class ResultWriter:
         finally:
             if inspect.isasyncgen(stream):
                 await stream.aclose()
-        return _json(items)
+        return Illustrated.of(_json(items), self._images)
 
     def _plain(self, value: Any) -> Any:
         """Return JSON's own types, and spend no more room than their text will take."""
@@ -93,6 +102,10 @@ class ResultWriter:
         if isinstance(value, Deferred):
             self.deferred = value
             return self._plain(value.note)
+        if isinstance(value, Image):
+            self._images.append(value.url)
+            self._room -= 0 if len(self._images) <= MAX_IMAGES else len(value.url)
+            return self._plain(repr(value))
         if isinstance(value, Generator):
             return self._run(value)
         if inspect.iscoroutine(value) or inspect.isasyncgen(value):
