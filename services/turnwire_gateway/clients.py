@@ -133,6 +133,7 @@ class GatewayClients:
         self._locks = {client: asyncio.Lock() for client in clients}
         self._connected: dict[str, GatewayClient] = {}
         self._has_failed = False
+        self.is_stopping = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -162,6 +163,7 @@ class GatewayClients:
         return not self._has_failed
 
     def end_backlogs(self) -> None:
+        self.is_stopping = True
         for each in self._connected.values():
             each.end_backlogs()
 

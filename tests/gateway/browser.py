@@ -27,23 +27,24 @@ async def chromium():
 
 
 @asynccontextmanager
-async def watched_page(browser, site, **options):
+async def watched_page(browser, site, *, origin=None, **options):
     """A test fails if its page throws, breaks its security policy or calls another host."""
-    async with await browser.new_page(**options) as page:
-        faults, urls = [], []
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda note: "Policy" in note.text and faults.append(note.text))
-        page.on("request", lambda request: urls.append(request.url))
+    origin, faults, urls = origin or site.gateway.url, [], []
+    async with await browser.new_context(**options) as context:
+        page = await context.new_page()
+        context.on("weberror", lambda fault: faults.append(str(fault.error.stack or fault.error)))
+        context.on("console", lambda note: "Policy" in note.text and faults.append(note.text))
+        context.on("request", lambda request: urls.append(request.url))
         yield page
     assert faults == []
-    assert [url for url in urls if not url.startswith(site.gateway.url)] == []
+    assert [url for url in urls if not url.removeprefix("blob:").startswith(origin)] == []
 
 
 def button(within, label):
     return within.get_by_role("button", name=label, exact=True)
 
 
-async def sign_in(page, site, holder):
-    await page.goto(site.gateway.url)
+async def sign_in(page, site, holder, url=None):
+    await page.goto(url or site.gateway.url)
     await page.get_by_label("Token").fill(site.token(holder))
     await page.get_by_role("button", name="Sign in").click()

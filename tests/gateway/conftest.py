@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from tests.gateway.bank import Bank, running_bank
+from tests.gateway.browser import chromium
 from tests.gateway.site import Site
 
 
@@ -35,6 +36,12 @@ async def ada(site):
 def name():
     """The id of a conversation that is new."""
     return f"c-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="package")
+async def browser():
+    async with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="package")

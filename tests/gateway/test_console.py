@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.browser import button, chromium, sign_in, watched_page
+from tests.gateway.browser import button, sign_in, watched_page
 from tests.gateway.model import Halting
 from tests.gateway.site import at
 from turnwire_ops.testing import call
@@ -13,12 +13,6 @@ from turnwire_ops.testing import call
 pytestmark = pytest.mark.kafka
 
 MARKUP = '<img src=x onerror="alert(1)"><b>bold</b>'
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    async with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.browser import button, chromium, sign_in, watched_page
+from tests.gateway.browser import button, sign_in, watched_page
 from tests.gateway.site import at
 from turnwire_ops.testing import call
 
@@ -16,12 +16,6 @@ PHONE = {"viewport": {"width": 390, "height": 1800}, "has_touch": True, "is_mobi
 MAY_HAVE = "An earlier call of this tool may have gone through"
 
 in_both_views = pytest.mark.parametrize("view", ["inbox", "thread"])
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    async with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -5,18 +5,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.browser import button, chromium, sign_in, watched_page
+from tests.gateway.browser import button, sign_in, watched_page
 from tests.gateway.site import at
 from turnwire import Results
 from turnwire_ops.testing import call
 
 pytestmark = pytest.mark.kafka
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    async with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

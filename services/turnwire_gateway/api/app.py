@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from turnwire.errors import TurnError
-from turnwire_gateway.api import amending, pages, reading, sending
+from turnwire_gateway.api import amending, live, pages, reading, sending
 from turnwire_gateway.api.bodies import answer
 from turnwire_gateway.completions import routes as completions
 from turnwire_gateway.completions.request import CompletionRequest
@@ -43,6 +43,7 @@ def build_app(gateway: Gateway) -> FastAPI:
     }
     for router in (completions.router, sending.router, amending.router, reading.router):
         app.include_router(router, responses=problems)
+    app.include_router(live.router)
     app.include_router(pages.build_router())
 
     @app.get("/openapi.json", include_in_schema=False)

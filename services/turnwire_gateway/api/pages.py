@@ -1,6 +1,8 @@
 """Serves the console and the API's reference page, which hold no data and need no token."""
 
+from collections.abc import Iterator
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import PurePath
 
 from fastapi import APIRouter, Response
@@ -12,10 +14,12 @@ _MEDIA_TYPES = {
     ".css": "text/css",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
+    ".txt": "text/plain",
 }
 _POLICY = [
     "default-src 'none'",
-    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "connect")),
+    "img-src 'self' blob:",
     *(f"{directive} 'none'" for directive in ("base-uri", "form-action", "frame-ancestors")),
     # With these, the browser refuses to parse any string as markup.
     "require-trusted-types-for 'script'",
@@ -31,10 +35,9 @@ _HEADERS = {
 
 def build_router() -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    folder = files("turnwire_gateway") / "console"
-    contents = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+    contents = dict(_files_in(files("turnwire_gateway") / "console"))
 
-    @router.get("/console/{name}")
+    @router.get("/console/{name:path}")
     async def asset(name: str) -> Response:
         media_type = _MEDIA_TYPES.get(PurePath(name).suffix)
         if not (media_type and name in contents):
@@ -50,3 +53,11 @@ def build_router() -> APIRouter:
         return await asset("reference.html")
 
     return router
+
+
+def _files_in(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, bytes]]:
+    for each in folder.iterdir():
+        if each.is_dir():
+            yield from _files_in(each, f"{prefix}{each.name}/")
+        else:
+            yield prefix + each.name, each.read_bytes()

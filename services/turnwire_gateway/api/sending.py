@@ -3,7 +3,7 @@
 from contextlib import aclosing
 from typing import Annotated, Literal, TypeVar
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from turnwire.client import new_id
 from turnwire.client.asynchronous import Appended, Cancelled, Decided, Erased
@@ -32,7 +32,23 @@ from turnwire_schemas.requests import Request as KafkaRequest
 
 R = TypeVar("R", Message, Append, Approval, ClientResult, Cancel, Erase, Fork, Settle)
 
-ConversationId = Annotated[str, Path(min_length=1, max_length=MAX_ID_CHARS)]
+
+async def _conversation_id(
+    conversation_id: Annotated[str, Path(min_length=1, max_length=MAX_ID_CHARS)],
+    instead: Annotated[
+        str | None,
+        Query(
+            alias="id",
+            min_length=1,
+            max_length=MAX_ID_CHARS,
+            description="Replaces the path's id, for one such as `..` that a path cannot hold.",
+        ),
+    ] = None,
+) -> str:
+    return instead or conversation_id
+
+
+ConversationId = Annotated[str, Depends(_conversation_id)]
 Wait = Annotated[
     float, Query(ge=0, le=3600, description="Seconds to wait for the outcome before a 202.")
 ]

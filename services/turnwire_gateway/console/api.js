@@ -1,32 +1,58 @@
 // Calls the gateway. The token stays in this tab's session storage, and is never in a URL.
 
+import { queryOf } from "./address.js";
 import { parseJson } from "./format.js";
 
-const RETRY_MS = 1000;
+const PATIENCE_MS = 20_000;
+/** Browsers and proxies rewrite a path that has anything else, such as `..` or `%2F`. */
+const SAFE_IN_A_PATH = /^[\w-][\w.-]*$/;
 
 export const session = {
   get token() {
     return sessionStorage.getItem("token");
   },
   signIn: (token) => sessionStorage.setItem("token", token),
-  signOut: () => sessionStorage.removeItem("token"),
+  signOut: () => sessionStorage.clear(),
 };
 
 export class ApiError extends Error {
+  /** `status` is null if there was no answer. */
   constructor(status, message) {
     super(message);
     this.status = status;
   }
+
+  /** Whether the request surely had no effect. */
+  get isRefusal() {
+    return this.status !== null && this.status < 500;
+  }
 }
 
 export async function get(path, query = {}) {
-  return parseJson(await (await call(path, query)).text());
+  return parseJson(await call(path, query, {}, (response) => response.text()));
+}
+
+export function getFile(path, query = {}) {
+  return call(path, query, {}, (response) => response.blob());
 }
 
 /** `body` is an object, or the text of one. */
 export async function post(path, query, body) {
   const options = { method: "POST", body: typeof body === "string" ? body : JSON.stringify(body) };
-  return parseJson(await (await call(path, query, options)).text());
+  return parseJson(await call(path, query, options, (response) => response.text()));
+}
+
+/** Hand the text of each server-sent event to `onData`. EventSource cannot send a token. */
+export function stream(path, query, signal, onData) {
+  return call(path, query, { signal }, async ({ body }) => {
+    const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+    let unfinished = "";
+    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+      const lines = (unfinished + chunk.value).split("\n");
+      unfinished = lines.pop();
+      for (const line of lines) if (line.startsWith("data: ")) onData(line.slice(6));
+    }
+  });
 }
 
 export function newId() {
@@ -35,47 +61,28 @@ export function newId() {
 }
 
 export function pathOf(conversationId, route) {
-  return `conversations/${encodeURIComponent(conversationId)}/${route}`;
-}
-
-/** Hand a conversation's events and tokens to `onItem`, reconnecting until `signal` aborts. */
-export async function follow({ client, id, after, signal, onOpen, onItem }) {
-  while (!signal.aborted) {
-    try {
-      // EventSource cannot send a token.
-      const query = { client, after, tokens: true, wait: true };
-      const response = await call(pathOf(id, "events"), query, { signal });
-      onOpen();
-      for await (const item of itemsOf(response)) {
-        after = item.seq ?? after;
-        if (item.type) onItem(item);
-      }
-    } catch (error) {
-      if (!signal.aborted) console.warn("The event stream broke.", error);
-    }
-    await pause(RETRY_MS);
-  }
+  if (SAFE_IN_A_PATH.test(conversationId)) return `conversations/${conversationId}/${route}`;
+  return `conversations/-/${route}?${queryOf({ id: conversationId })}`;
 }
 
 export function pause(ms) {
   return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
-async function call(path, query, options = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+async function call(path, query, options, read) {
+  const url = `v1/${path}${path.includes("?") ? "&" : "?"}${queryOf(query)}`;
   const headers = { authorization: `Bearer ${session.token}` };
-  const response = await fetch(`v1/${path}?${new URLSearchParams(given)}`, { headers, ...options });
-  if (response.ok) return response;
-  const body = await response.json().catch(() => null);
-  throw new ApiError(response.status, body?.error?.message ?? `HTTP ${response.status}`);
-}
-
-async function* itemsOf(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const lines = (unfinished + chunk.value).split("\n");
-    unfinished = lines.pop();
-    for (const line of lines) if (line.startsWith("data: ")) yield parseJson(line.slice(6));
+  // A browser's cache makes a request wait for another tab's to the same address.
+  const usual = { headers, cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) };
+  let response;
+  try {
+    response = await fetch(url, { ...usual, ...options });
+    if (response.ok) return await read(response);
+  } catch ({ name }) {
+    const fault = name === "TimeoutError" ? "did not answer in time" : "cannot be reached";
+    throw new ApiError(null, `The gateway ${fault}.`);
   }
+  const body = await response.json().catch(() => null);
+  const unexplained = `The gateway, or a proxy before it, answered with status ${response.status}.`;
+  throw new ApiError(response.status, body?.error?.message ?? unexplained);
 }

@@ -1,9 +1,13 @@
 // The chat box.
 
-import { pathOf, post } from "./api.js";
+import { newId, pathOf, post } from "./api.js";
 import { fill, h } from "./dom.js";
 
-export const CONSOLE_PREFIX = "console-";
+const CONSOLE_PREFIX = "console-";
+
+export function newChatId() {
+  return CONSOLE_PREFIX + newId();
+}
 
 export function mayChat(me, conversationId) {
   if (me.role === "approve") return conversationId.startsWith(CONSOLE_PREFIX);

@@ -1,91 +1,127 @@
 // The list of conversations, beside the one that is open.
 
-import { get, newId } from "./api.js";
-import { CONSOLE_PREFIX } from "./composer.js";
-import { badge, empty, fill, h, reconcile } from "./dom.js";
-import { ago } from "./format.js";
+import { go, hashOf, here, hereWith, linkTo, replace } from "./address.js";
+import { get } from "./api.js";
+import { newChatId } from "./composer.js";
+import { badge, button, empty, fill, h, show } from "./dom.js";
+import { ago, spelled } from "./format.js";
 import { Pager } from "./pager.js";
 import { Thread } from "./thread.js";
 
 const STATES = ["running", "waiting", "scheduled", "completed", "failed", "cancelled", "erased"];
 
-export function linkTo(client, conversationId) {
-  return `#/conversations/${client}/${encodeURIComponent(conversationId)}`;
-}
-
 export class ConversationsPage {
   #asked = 0;
+  #listed = [];
+  #thread = null;
 
-  constructor(me) {
-    this.me = me;
-    const oninput = () => {
-      this.pager.rewind();
-      this.refresh();
-    };
-    const anyOf = (label, values) =>
-      h("select", { oninput, ariaLabel: label }, [
-        h("option", { value: "" }, label),
-        ...values.map((value) => h("option", value)),
+  constructor(me, live) {
+    Object.assign(this, { me, live });
+    const oninput = ({ target }) => replace(hereWith({ [target.name]: target.value, cursor: null }));
+    const anyOf = (name, values) =>
+      h("select", { name, oninput, ariaLabel: `Any ${name}` }, [
+        h("option", { value: "" }, `Any ${name}`),
+        values.map((value) => h("option", value)),
       ]);
-    this.search = h("input", { oninput, type: "search", placeholder: "Id starts with…" });
-    this.state = anyOf("Any state", STATES);
-    this.client = anyOf("Any client", Object.keys(me.agents));
-    this.client.hidden = Object.keys(me.agents).length === 1;
+    const clients = Object.keys(me.agents);
+    this.filters = {
+      prefix: h("input", { name: "prefix", oninput, type: "search", placeholder: "Id starts with…" }),
+      state: anyOf("state", STATES),
+      client: anyOf("client", clients),
+    };
+    const { prefix, state, client } = this.filters;
+    client.hidden = clients.length === 1;
+    const startChat = () => go(linkTo(client.value || clients[0], newChatId()));
+    const chat = me.role !== "view" && button(".primary", "New chat", startChat);
     this.rows = h(".rows");
-    this.none = empty("No conversations", "They appear here as soon as a turn starts.");
-    this.pager = new Pager(() => this.refresh());
+    const listing = h(".scroll", this.rows);
+    this.pager = new Pager(listing);
+    listing.append(this.pager.element);
     this.detail = h("section.detail");
-    const chat = h("button.primary", { onclick: () => this.#startChat() }, "New chat");
-    const filters = h(".filters", this.search, me.role !== "view" && chat, this.state, this.client);
-    const listing = h(".scroll", this.rows, this.none, this.pager.element);
-    this.element = h(".split", h("aside.list", filters, listing), this.detail);
+    const list = h("aside.list", h(".filters", prefix, chat, state, client), listing);
+    this.element = h(".split", list, this.detail);
   }
 
-  open(client, id) {
+  open({ parts: [client, ...rest], query }) {
+    const id = rest.join("/");
+    for (const [name, input] of Object.entries(this.filters)) {
+      if (input !== document.activeElement || name !== "prefix") input.value = query.get(name) ?? "";
+    }
+    this.element.classList.toggle("has-thread", Boolean(id));
+    const turn = query.get("turn");
+    const isOpen = this.#thread?.client === client && this.#thread?.id === id;
+    if (id && isOpen && (!turn || turn === this.#thread.sought)) return;
     this.close();
-    this.thread = id && Object.hasOwn(this.me.agents, client) && new Thread(this.me, client, id);
-    const advice = "Pick one to see its transcript, and where each turn's time went.";
-    fill(this.detail, this.thread ? this.thread.element : empty("No conversation is open", advice));
-    this.element.classList.toggle("has-thread", Boolean(this.thread));
+    if (id && Object.hasOwn(this.me.agents, client)) {
+      const leave = () => go(hashOf(["conversations"], listQuery()));
+      this.#thread = new Thread({ me: this.me, live: this.live, client, id }, turn, leave);
+      fill(this.detail, this.#thread.element);
+    } else if (id) {
+      fill(this.detail, empty("There is no such client", `Your token does not reach “${client}”.`));
+    } else {
+      const advice = "Pick one to see its transcript, and where each turn's time went.";
+      fill(this.detail, empty("No conversation is open", advice));
+    }
   }
 
   close() {
-    if (this.thread) this.thread.close();
+    this.#thread?.close();
+    this.#thread = null;
+  }
+
+  tick() {
+    this.#thread?.tick();
   }
 
   async refresh() {
-    await Promise.all([this.thread && this.thread.refresh(), this.#refreshList()]);
+    await Promise.all([this.#thread?.refresh(), this.#refreshList()]);
   }
 
   async #refreshList() {
     const asked = ++this.#asked;
-    const { conversations, next } = await get("conversations", {
-      prefix: this.search.value,
-      state: this.state.value,
-      client: this.client.value,
-      cursor: this.pager.cursor,
-    });
+    const filters = Object.entries(this.filters).map(([name, input]) => [name, input.value]);
+    const query = { ...Object.fromEntries(filters), cursor: this.pager.cursor };
+    const { conversations, next } = await get("conversations", query);
     if (asked !== this.#asked) return;
-    const keyOf = (each) => linkTo(each.client, each.conversation_id);
-    reconcile(this.rows, conversations, keyOf, (each) => h("a.row", { href: keyOf(each) }));
-    conversations.forEach((each, place) => describe(this.rows.children[place], each));
-    this.none.hidden = conversations.length > 0;
+    const isAimedAt = !this.pager.hasMoved && this.rows.matches(":hover") && canHover();
+    this.#listed = isAimedAt ? inPlace(this.#listed, conversations) : conversations;
+    const advice = filters.some(([, value]) => value)
+      ? "None matches these filters."
+      : "They appear here as soon as a turn starts.";
+    const rows = this.#listed.map((each) => this.#row(each));
+    show(this.rows, rows.length ? rows : empty("No conversations", advice));
     this.pager.show(next);
   }
 
-  #startChat() {
-    const client = this.client.value || Object.keys(this.me.agents)[0];
-    location.hash = linkTo(client, CONSOLE_PREFIX + newId());
+  #row(conversation) {
+    const { client, conversation_id: id, updated_at, state, agent, preview } = conversation;
+    const ariaCurrent = this.#thread?.client === client && this.#thread.id === id ? "true" : null;
+    const href = linkTo(client, id, listQuery());
+    return h("a.row", { key: keyOf(conversation), href, ariaCurrent }, [
+      h(".line", h("strong.name", spelled(id)), h("span.muted", ago(updated_at))),
+      h(".clip.preview", preview || "—"),
+      h(".line", h("span.muted.clip", [client, agent].filter(Boolean).join(" · ")), badge(state)),
+    ]);
   }
 }
 
-function describe(row, { client, conversation_id, updated_at, state, agent, preview }) {
-  row.ariaCurrent = row.hash === location.hash ? "true" : null;
-  const origin = [client, agent].filter(Boolean).join(" · ");
-  fill(
-    row,
-    h(".line", h("strong.clip", conversation_id), h("span.muted", ago(updated_at))),
-    h(".clip.preview", preview ?? "—"),
-    h(".line", h("span.muted.clip", origin), badge(state)),
-  );
+/** Under a pointer, the rows keep their places. */
+function inPlace(shown, latest) {
+  const news = new Map(latest.map((each) => [keyOf(each), each]));
+  return shown.length ? shown.map((each) => news.get(keyOf(each)) ?? each) : latest;
+}
+
+/** On a touch screen, what was last touched counts as hovered for good. */
+function canHover() {
+  return matchMedia("(hover: hover)").matches;
+}
+
+function keyOf({ client, conversation_id }) {
+  return `${client}/${conversation_id}`;
+}
+
+function listQuery() {
+  const { query } = here();
+  query.delete("turn");
+  return query;
 }

@@ -5,7 +5,7 @@
 // - Only events say what became of the call. An answer to a POST is such an event, or no verdict.
 
 import { get, newId, pathOf, post } from "./api.js";
-import { badge, fill, h } from "./dom.js";
+import { badge, button, fill, h } from "./dom.js";
 import { exactJson, moment, spelled } from "./format.js";
 import { Guard } from "./guard.js";
 import { fate, noteOf, resultOf, statusOf, why } from "./wording.js";
@@ -178,7 +178,7 @@ export class Decision {
       else if (this.isPending && id === this.#latest.id) this.#say("wary", UNCONFIRMED);
     } catch (error) {
       if (id !== this.#latest.id) return;
-      if (error.status < 500) this.#refuse(error.message);
+      if (error.isRefusal) this.#refuse(error.message);
       else this.#reopen(UNKNOWN);
     }
   }
@@ -242,10 +242,6 @@ function contextOf({ context }) {
   if (!Object.keys(context).length) return null;
   const label = h("p.muted", "The tool also gets this context, which cannot be edited:");
   return h(".context", label, h("pre", exactJson(context, 2)));
-}
-
-function button(kind, label, onclick) {
-  return h(`button${kind}`, { onclick }, label);
 }
 
 /** A null would count as no edit, and so approve the arguments that the person meant to change. */

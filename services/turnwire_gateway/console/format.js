@@ -7,6 +7,17 @@ const INVISIBLE = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\uf
 /** For each parsed object or array, the text of those numbers that JavaScript would change. */
 const numberTexts = new WeakMap();
 
+let clockAheadMs = 0;
+
+/** Go by the gateway's clock, which the events' times are nearer to than this computer's. */
+export function setClock(time) {
+  clockAheadMs = time - Date.now();
+}
+
+export function now() {
+  return Date.now() + clockAheadMs;
+}
+
 export function duration(ms) {
   const [unit, size] = UNITS.find(([, size]) => ms >= size) ?? ["ms", 1];
   const amount = Math.max(0, ms) / size;
@@ -14,13 +25,17 @@ export function duration(ms) {
 }
 
 export function ago(time) {
-  const ms = Date.now() - Date.parse(time);
+  const ms = now() - Date.parse(time);
   const [unit, size] = UNITS.find(([, size]) => ms >= size) ?? [];
   return ms < 5000 ? "just now" : `${Math.floor(ms / size)} ${unit} ago`;
 }
 
 export function moment(time) {
   return new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+}
+
+export function timeOfDay(time) {
+  return new Date(time).toLocaleTimeString();
 }
 
 export function count(number) {

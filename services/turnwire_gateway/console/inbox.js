@@ -3,10 +3,10 @@
 // A card keeps its place, decided or not, until the person clears it or turns the page.
 // New cards are only ever added at the end, and nothing but cards is below the first.
 
+import { linkTo } from "./address.js";
 import { get, pathOf } from "./api.js";
-import { linkTo } from "./conversations.js";
 import { Decision, refreshWarnings } from "./decision.js";
-import { empty, fill, h } from "./dom.js";
+import { empty, h, show } from "./dom.js";
 import { count, spelled } from "./format.js";
 import { Pager } from "./pager.js";
 
@@ -23,12 +23,19 @@ export class InboxPage {
     this.stack = h(".stack");
     this.none = empty("Nothing is waiting", "A call with side effects stops here for a decision.");
     this.none.hidden = true;
-    this.pager = new Pager(() => this.#remove(() => true));
-    const onclick = () => this.#remove((card) => !card.decision.isOpen);
+    this.scroller = h(".scroll", h(".column", this.stack, this.none));
+    this.pager = new Pager(this.scroller);
+    const onclick = () => {
+      this.#remove((card) => !card.decision.isOpen);
+      this.refresh().catch(() => {}); // If this fails, so will the frame's, which says so.
+    };
     this.clear = h("button.quiet", { onclick, disabled: true }, "Clear decided");
     const bar = h(".toolbar", h("h1", "Approvals"), this.summary, this.pager.element, this.clear);
-    this.scroller = h(".scroll", h(".column", this.stack, this.none));
     this.element = h(".inbox", h("header", bar), this.scroller);
+  }
+
+  open() {
+    if (this.pager.hasMoved) this.#remove(() => true);
   }
 
   async refresh() {
@@ -39,7 +46,7 @@ export class InboxPage {
     approvals.forEach((call) => this.#show(call));
     const isFull = approvals.some((call) => !this.#cards.has(call.call_id));
     const advice = isFull ? ". Clear to see more." : ", the oldest first.";
-    fill(this.summary, total ? `${count(total)} waiting${advice}` : "None waiting.");
+    show(this.summary, total ? `${count(total)} waiting${advice}` : "None waiting.");
     this.none.hidden = total > 0 || this.#cards.size > 0;
     this.pager.show(isFull ? null : next);
 
@@ -68,7 +75,7 @@ export class InboxPage {
       this.#cards.delete(id);
     }
     this.scroller.scrollTop = 0;
-    this.refresh();
+    this.clear.disabled = true;
   }
 }
 
@@ -78,7 +85,7 @@ class Card {
   constructor(me, call) {
     this.#seq = call.seq;
     this.decision = new Decision(me, call);
-    const href = linkTo(call.client, call.conversation_id);
+    const href = linkTo(call.client, call.conversation_id, { turn: call.request_id });
     const origin = h("a.clip", { href }, `${call.client} / ${spelled(call.conversation_id)}`);
     const { asker, status } = this.decision;
     const head = h(".line", h("code.tool", spelled(call.tool)), asker, origin, status);

@@ -1,6 +1,6 @@
 // One conversation: its recent past from the transcript, and the rest as it happens.
 
-import { follow, get, pathOf } from "./api.js";
+import { get, pathOf } from "./api.js";
 import { composer } from "./composer.js";
 import { refreshWarnings } from "./decision.js";
 import { fill, h } from "./dom.js";
@@ -17,8 +17,8 @@ export class Thread {
   #turns = new Map();
   #reading = new AbortController();
 
-  constructor(me, client, id) {
-    Object.assign(this, { me, client, id });
+  constructor({ me, live, client, id }) {
+    Object.assign(this, { me, live, client, id });
     this.log = h(".column", { role: "log" });
     this.scroller = h(".scroll.thread", this.log);
     const head = h("header.thread-head", h("h2.clip", id), h("span.badge.plain", client));
@@ -32,9 +32,11 @@ export class Thread {
     this.#reading.abort();
   }
 
-  /** Let the open bars of the waterfalls grow, and keep the waiting calls' warnings true. */
-  refresh() {
+  tick() {
     for (const turn of this.#turns.values()) if (turn.isOpen) turn.draw();
+  }
+
+  refresh() {
     return refreshWarnings(this.#openDecisions);
   }
 
@@ -58,7 +60,7 @@ export class Thread {
     // A new stream sends the unfinished step's text again from its start.
     const onOpen = () => this.#turns.forEach((turn) => turn.discardDrafts());
     const { client, id } = this;
-    follow({ client, id, after, signal, onOpen, onItem: (item) => this.#showLive(item) });
+    this.live.follow({ client, id, after, signal, onOpen, onItem: (item) => this.#showLive(item) });
   }
 
   /** Returns the `seq` that it got to. */
