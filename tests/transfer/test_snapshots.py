@@ -44,12 +44,13 @@ class Direct:
         return KINDS[type(query)](view, query)
 
     async def query_all(self, query, **options):
+        query = query.model_copy(update={"limit": 2})
         return [await self.query(query, partition=n, **options) for n in range(PARTITIONS)]
 
 
-async def export(sim, *ids, meanwhile=None):
+async def export(sim, *ids, user=None, meanwhile=None):
     file, stored = io.BytesIO(), Stored(Direct(sim, meanwhile), PARTITIONS)
-    await write_export(stored, file, ids, None, Counter("Exported"))
+    await write_export(stored, file, ids, user, Counter("Exported"))
     found = [*read_export(file.getvalue().splitlines())]
     for _, each, setups in found:
         assert history_problem(each.head, each.entries, setups) is None
@@ -96,6 +97,18 @@ async def test_nothing_of_a_conversation_that_is_erased_between_two_pages_is_exp
     await sim.wait(5)
     found = await export(sim, "c", meanwhile=meanwhile)
     assert [entry.content for each in found for entry in each.entries[::2]] == ["after"] * turns
+
+
+@simulated
+async def test_every_conversation_comes_once_and_in_order_however_many_pages_list_them():
+    sim, names = Simulation(), sorted(["a", "a/b", "a b", "Z", "é", "😀", "\uffff", *"0123456"])
+    for number, name in enumerate(names):
+        sim.send(name, content="hi", user=f"u{number % 2}")
+    sim.send("theirs", client="other", content="hi", user="u0")
+    await sim.wait(3)
+    assert [each.conversation_id for each in await export(sim)] == names
+    assert [each.conversation_id for each in await export(sim, user="u0")] == names[::2]
+    assert [each.conversation_id for each in await export(sim, "1", "0", user="u0")] == ["0"]
 
 
 @simulated

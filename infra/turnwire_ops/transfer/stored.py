@@ -13,7 +13,8 @@ from turnwire_schemas.history import Entry, Setup
 PATIENCE_S = 30
 """For each page. It outlasts a generator's restart."""
 _IDS_AT_ONCE = 1000
-_IDS_A_PAGE = 50
+_IDS_A_PAGE = 25
+"""A generator does nothing else while it makes a page."""
 
 
 class Stored:
