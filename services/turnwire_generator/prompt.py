@@ -19,10 +19,13 @@ class ToolCall(Value, frozen=True):
 
 
 _BRIEF = {
+    "turn": "t",
+    "step": "s",
+    "setup": "s",
     "request_id": "id",
     "received_at": "at",
-    "input_tokens": "in",
-    "output_tokens": "out",
+    "input_tokens": "i",
+    "output_tokens": "o",
     "duration_ms": "ms",
 }
 """Every turn stores these for good."""
@@ -80,7 +83,7 @@ class SystemMessage(Value, frozen=True, tag="system"):
     content: str
 
 
-class UserMessage(Value, frozen=True, tag="user"):
+class UserMessage(Value, frozen=True, tag="user", rename=_BRIEF):
     """Opens a turn."""
 
     content: str
@@ -96,7 +99,7 @@ class Extras(Value, frozen=True):
     calls: tuple[JsonObject, ...] = ()
 
 
-class AssistantMessage(Value, frozen=True, tag="assistant"):
+class AssistantMessage(Value, frozen=True, tag="assistant", rename=_BRIEF):
     content: str
     calls: tuple[ToolCall, ...] = ()
     """One `ToolMessage` for each follows, in this order."""
@@ -115,7 +118,7 @@ class ToolMessage(Value, frozen=True, tag="tool"):
     images: tuple[Picture, ...] = ()
 
 
-class Correction(Value, frozen=True, tag="correction"):
+class Correction(Value, frozen=True, tag="correction", rename=_BRIEF):
     """Turnwire's own words to the model: why an answer could not be used, or a late result."""
 
     content: str

@@ -104,11 +104,10 @@ class _Reading:
                 yield from self._with_sub_agent(address, each, seen)
 
     def _entries(self, address: Address, thread: str, start: int = 0) -> Iterator[Entry]:
+        load = partial(self._view.store.image, address)
         for index, message, size in self._view.store.walk(address, thread, start):
             self._size += size + _ENTRY_BYTES
-            yield portable.entry_of(
-                thread, index, message, partial(self._view.store.image, address)
-            )
+            yield portable.entry_of(thread, index, message, load)
 
     def _resume_at(self, address: Address, index: int) -> Resume:
         ends = [self._view.store.messages(address, MAIN, at, at + 1) for at in (0, index - 1)]
