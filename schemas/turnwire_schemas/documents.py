@@ -23,10 +23,19 @@ from turnwire_schemas.requests import Request
 class Query(q.QueryRecord):
     """A read. Its answer is on the answers topic."""
 
-    query: q.HistoryQuery | q.ListQuery | q.ApprovalsQuery | q.StandingQuery | PromptsQuery  # type: ignore[assignment]
+    query: (
+        q.HistoryQuery
+        | q.ImageQuery
+        | q.ListQuery
+        | q.ApprovalsQuery
+        | q.StandingQuery
+        | PromptsQuery
+    )  # type: ignore[assignment]
 
 
-class Answer(q.QueryAnswer[q.History | q.ListPart | q.ApprovalsPart | q.Standing | Prompts]):
+class Answer(
+    q.QueryAnswer[q.History | q.StoredImage | q.ListPart | q.ApprovalsPart | q.Standing | Prompts]
+):
     """It has a `page`, of the kind that its query asks for, or an `error`."""
 
 

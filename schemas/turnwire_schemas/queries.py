@@ -19,6 +19,7 @@ from turnwire_schemas.events import (
     ToolRequested,
 )
 from turnwire_schemas.history import Entry, Head, Index, Key
+from turnwire_schemas.images import ImageId
 from turnwire_schemas.limits import MAX_ID_CHARS
 from turnwire_schemas.repeats import WaitingApproval as WaitingApproval
 
@@ -196,3 +197,15 @@ class Approvals(Record):
     total: int
     next: str | None = None
     """The `cursor` of the next page, if there is one."""
+
+
+class StoredImage(Record):
+    url: str
+    """The data URL, as it came."""
+
+
+class ImageQuery(Query[StoredImage]):
+    page = StoredImage
+    type: Literal["image"] = "image"
+    conversation_id: Id
+    image: ImageId

@@ -60,11 +60,23 @@ async def test_an_image_whose_placeholder_a_hook_removed_comes_last(rig):
     assert server.bodies[0]["messages"][-1]["content"] == [text("***"), part(RED)]
 
 
-async def test_ollama_gets_the_base64_beside_the_text(rig):
-    server = await rig.server(replays("ollama/native_resume"))
+@pytest.mark.parametrize(
+    "shown", [responds(200, '{"capabilities": ["vision"]}'), responds(404, "")]
+)
+async def test_ollama_gets_the_base64_beside_the_text(rig, shown):
+    server = await rig.server(shown, replays("ollama/native_resume"))
     await ask(rig.model(server, api="ollama"), prompt(user("What is", part(RED), "[img-7]?")))
     expected = {"role": "user", "content": "What is\n[ img-7]?", "images": [RED.split(",")[1]]}
-    assert server.bodies[0]["messages"][-1] == expected
+    assert server.bodies[-1]["messages"][-1] == expected
+
+
+@pytest.mark.parametrize("api", ["ollama", "openai"])
+async def test_ollama_is_asked_whether_its_model_sees_as_it_would_drop_the_image(rig, api):
+    first = [replays("ollama/tool_nonstream")] if api == "openai" else []
+    server = await rig.server(*first, responds(200, '{"capabilities": ["completion"]}'))
+    with pytest.raises(ModelError, match="cannot see: Ollama"):
+        await ask(rig.model(server, api=api), prompt(user(part(RED))))
+    assert server.requests[-1].path == "/api/show"
 
 
 @pytest.mark.parametrize("refusal", REFUSALS)

@@ -14,6 +14,7 @@ from turnwire.client.waiting import Submitted, Wait, ending_of, reply_in
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_schemas import events as e
 from turnwire_schemas.base import JsonObject, unknown
+from turnwire_schemas.images import Image
 from turnwire_schemas.prompts import Prompts, PromptsQuery
 from turnwire_schemas.queries import (
     MAX_LIMIT,
@@ -34,9 +35,12 @@ from turnwire_schemas.requests import (
     Fork,
     Message,
     Request,
+    Sampling,
     Settle,
 )
 
+Content: TypeAlias = str | Image | list[Any]
+"""A text, or a list of texts, `Image`s and OpenAI's parts."""
 Appended: TypeAlias = e.ConversationAppended | e.RequestRepeated
 Decided: TypeAlias = e.ToolCalled | e.ToolFinished
 Cancelled: TypeAlias = e.TurnCancelled | e.ToolFinished
@@ -57,6 +61,8 @@ class TurnOptions(TypedDict, total=False):
     instructions: str | None
     tools: list[str] | None
     client_tools: Sequence[ClientTool | JsonObject] | None
+    tool_choice: Literal["auto", "required"]
+    sampling: Sampling | JsonObject | None
     context: JsonObject | None
     history: list[Any] | None
     stream: bool
@@ -87,7 +93,7 @@ class Client:
         await self._connection.__aexit__()
 
     async def ask(
-        self, content: str, *, on_call: OnCall | None = None, **options: Unpack[TurnOptions]
+        self, content: Content, *, on_call: OnCall | None = None, **options: Unpack[TurnOptions]
     ) -> e.TurnCompleted:
         """Run a turn and return its reply. Any approval that it needs must come from elsewhere.
 
@@ -115,7 +121,9 @@ class Client:
                     answering.stop()
         return reply_in(ending)
 
-    def stream(self, content: str, *, tokens: bool = True, **options: Unpack[TurnOptions]) -> Items:
+    def stream(
+        self, content: Content, *, tokens: bool = True, **options: Unpack[TurnOptions]
+    ) -> Items:
         """Run a turn and yield its events, the last of which is terminal.
 
         With `tokens`, each step's text comes first as `Token`s, which add up to its `content`.
@@ -394,6 +402,6 @@ def _page_size(limit: int | None) -> int:
     return MAX_LIMIT if limit is None else limit
 
 
-def _message(content: str, options: TurnOptions, *, stream: bool = False) -> Message:
+def _message(content: Content, options: TurnOptions, *, stream: bool = False) -> Message:
     fields = {"conversation_id": new_id(), "stream": stream, **options, "content": content}
     return Message.model_validate(fields | {"request_id": options.get("request_id") or new_id()})

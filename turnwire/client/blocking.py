@@ -10,6 +10,7 @@ from turnwire.client.asynchronous import (
     Appended,
     Cancelled,
     Client,
+    Content,
     Decided,
     Erased,
     Forked,
@@ -141,7 +142,7 @@ class SyncClient(Blocking[_Session]):
         return type(self), (self.settings,)
 
     def ask(
-        self, content: str, *, on_call: OnCall | None = None, **options: Unpack[TurnOptions]
+        self, content: Content, *, on_call: OnCall | None = None, **options: Unpack[TurnOptions]
     ) -> TurnCompleted:
         """Run a turn and return its reply. `on_call` runs in this thread, one call at a time."""
         check_on_call(on_call)

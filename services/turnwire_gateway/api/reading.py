@@ -1,5 +1,6 @@
 """The routes that read the index, and what the generators store."""
 
+import base64
 import json
 from typing import Annotated
 
@@ -15,10 +16,11 @@ from turnwire_gateway.index import queries
 from turnwire_gateway.index.views import Conversation, ConversationPage, Inbox, Tools
 from turnwire_schemas.base import JsonObject, Record
 from turnwire_schemas.history import Index, Key
+from turnwire_schemas.images import ImageId, media_type_of
 from turnwire_schemas.limits import MAX_ID_CHARS, MIB
 from turnwire_schemas.open_calls import WAITS, wait_after
 from turnwire_schemas.prompts import Prompts, PromptsQuery
-from turnwire_schemas.queries import History, HistoryQuery, State
+from turnwire_schemas.queries import History, HistoryQuery, ImageQuery, State
 
 _MAX_SEQ = 2**62
 
@@ -162,6 +164,23 @@ async def follow_events(
     client, index = await access.connect(), access.gateway.index
     start = after if last_event_id is None else last_event_id
     return sse.response(follow(client, index, conversation_id, after=start, tokens=tokens))
+
+
+@router.get(
+    "/conversations/{conversation_id:path}/images/{image}",
+    response_class=Response,
+    responses={200: {"description": "The file", "content": {"image/*": {}}}},
+)
+async def read_an_image(
+    conversation_id: ConversationId, image: ImageId, access: Authenticated
+) -> Response:
+    """Read the image that `[image <id>]` stands for in a conversation's texts."""
+    query = ImageQuery(conversation_id=conversation_id, image=image)
+    found = await stored.page(access.gateway, access.client, query)
+    data = base64.b64decode(found.url.partition(",")[2])
+    # Its type is what the file is, not what its sender said. No copy may outlast an erasure.
+    headers = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
+    return Response(data, media_type=media_type_of(data), headers=headers)
 
 
 @router.get("/approvals", response_model=Inbox)

@@ -41,7 +41,19 @@ class _Response(Struct):
     error: Any = None
 
 
+class _Shown(Struct):
+    capabilities: list[str]
+
+
 _RESPONSE = msgspec.json.Decoder(_Response)
+
+
+def shows_no_vision(shown: bytes) -> bool:
+    """Read the answer of `/api/show`. One that does not say counts as vision."""
+    try:
+        return "vision" not in msgspec.json.decode(shown, type=_Shown).capabilities
+    except msgspec.DecodeError:
+        return False
 
 
 class OllamaApi:

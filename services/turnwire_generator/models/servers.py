@@ -13,6 +13,7 @@ from turnwire_generator.models.api import Api, Delta
 from turnwire_generator.models.draft import Draft
 from turnwire_generator.models.errors import ModelError
 from turnwire_generator.models.needs import Needs, known_needs
+from turnwire_generator.models.ollama import OllamaApi, shows_no_vision
 from turnwire_generator.models.replicas import Replica, in_order
 from turnwire_generator.models.requests import Requests
 from turnwire_generator.models.sight import ask_with_images
@@ -31,7 +32,11 @@ _SHORT_REQUEST_BYTES = 4096
 
 
 class SilentCutError(Exception):
-    """A long prompt went to Ollama's OpenAI-compatible API, which cuts what does not fit."""
+    """A long prompt, or an image, went to Ollama's OpenAI-compatible API, which may drop it."""
+
+
+def _is_sure_to_be_read(body: bytes) -> bool:
+    return len(body) <= _SHORT_REQUEST_BYTES and b'"image_url"' not in body
 
 
 class Question(msgspec.Struct):
@@ -94,9 +99,19 @@ class Servers:
         ask, prompt = partial(self._negotiate, replica, question, limit), question.prompt
         if not any(map(images_of, prompt.messages)):
             return await ask(prompt)
-        return await ask_with_images(
-            ask, prompt, can_see=self._config.vision, may_repeat=lambda: not question.shown
-        )
+        blindness = await self._blindness(replica)
+        return await ask_with_images(ask, prompt, blindness, may_repeat=lambda: not question.shown)
+
+    async def _blindness(self, replica: Replica) -> str | None:
+        """How the model is known not to see. Ollama would drop the images, and say nothing."""
+        if not self._config.vision:
+            return "`vision: false`"
+        if isinstance(self._api, OllamaApi):
+            url = replica.url.with_name("show", keep_query=True)
+            body = msgspec.json.encode({"model": self._config.name})
+            if shows_no_vision(await self._transport.inquire(url, body)):
+                return "Ollama does not list `vision` among its capabilities"
+        return None
 
     async def _negotiate(
         self, replica: Replica, question: Question, limit: int | None, prompt: Prompt
@@ -148,7 +163,7 @@ class Servers:
             question.on_server(replica.url)
 
         def on_delta(delta: Delta) -> None:
-            if delta.cuts_silently and len(body) > _SHORT_REQUEST_BYTES and not question.shown:
+            if delta.cuts_silently and not question.shown and not _is_sure_to_be_read(body):
                 raise SilentCutError
             if question.on_chunk and question.on_text:
                 question.on_chunk()

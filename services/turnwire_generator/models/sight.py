@@ -26,15 +26,15 @@ _TOO_LARGE = "The model server answered 413"
 async def ask_with_images(
     ask: Callable[[Prompt], Awaitable[Answer]],
     prompt: Prompt,
+    blindness: str | None,
     *,
-    can_see: bool,
     may_repeat: Callable[[], bool],
 ) -> Answer:
     count = total = sum(len(images_of(each)) for each in prompt.messages)
     needed = _needed(prompt)
-    if not can_see:
+    if blindness:
         if needed:
-            cause = "This message has an image, and the model cannot see (`vision: false`)."
+            cause = f"This message has an image, and the model cannot see: {blindness}."
             raise ModelError(ErrorCode.INVALID_REQUEST, cause)
         count = 0
     while True:

@@ -3,6 +3,7 @@
 import asyncio
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import aiohttp
@@ -76,6 +77,14 @@ class Transport:
             raise self._fit_for_clients(error) from None
         except (aiohttp.ClientError, OSError) as error:
             raise self._explain(error) from None
+
+    async def inquire(self, url: URL, body: bytes) -> bytes:
+        """The answer to a question about the model. It is empty if the server gives none."""
+        with suppress(aiohttp.ClientError, OSError):
+            async with await self._post(url, body, {**self._access.headers}) as response:
+                if response.status == 200:
+                    return await _read(response, MAX_RECORD_BYTES)
+        return b""
 
     async def _post(self, url: URL, body: bytes, headers: dict[str, str]) -> aiohttp.ClientResponse:
         if url in self._connected:

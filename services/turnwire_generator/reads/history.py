@@ -8,7 +8,7 @@ from turnwire_generator.conversation.state import MAIN, Queued
 from turnwire_generator.conversation.transition import moment
 from turnwire_generator.reads.view import PAGE_BYTES, QueryError, View
 from turnwire_schemas.history import SUMMARIES, Entry, Head, QueuedRequest
-from turnwire_schemas.queries import NOT_FOUND, History, HistoryQuery
+from turnwire_schemas.queries import NOT_FOUND, History, HistoryQuery, ImageQuery, StoredImage
 from turnwire_schemas.requests import Message
 
 
@@ -40,6 +40,12 @@ def page(view: View, query: HistoryQuery) -> History:
         threads=[other for other in others if other and view.store.has_thread(address, other)],
         next=following,
     )
+
+
+def image(view: View, query: ImageQuery) -> StoredImage:
+    if url := view.store.image(view.address(query.conversation_id), query.image):
+        return StoredImage(url=url)
+    raise QueryError(NOT_FOUND, "This conversation has no such image, or was erased.")
 
 
 def head_of(view: View, conversation_id: str, conversation: Conversation) -> Head:

@@ -8,10 +8,18 @@ from turnwire_generator.reads.view import View
 from turnwire_schemas.base import Record
 from turnwire_schemas.export_queries import IdsQuery, SnapshotsQuery
 from turnwire_schemas.prompts import PromptsQuery
-from turnwire_schemas.queries import ApprovalsQuery, HistoryQuery, ListQuery, Query, StandingQuery
+from turnwire_schemas.queries import (
+    ApprovalsQuery,
+    HistoryQuery,
+    ImageQuery,
+    ListQuery,
+    Query,
+    StandingQuery,
+)
 
 KINDS: dict[type[Query[Any]], Callable[[View, Any], Record]] = {
     HistoryQuery: history.page,
+    ImageQuery: history.image,
     ListQuery: lists.page,
     ApprovalsQuery: approvals.page,
     StandingQuery: standing.page,
