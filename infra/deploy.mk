@@ -1,4 +1,4 @@
-.PHONY: up down smoke test-templates test-vllm test-clusters test-servers
+.PHONY: up down smoke test-templates test-vllm test-vision test-clusters test-servers
 
 up:
 	sh infra/compose/prepare.sh
@@ -16,6 +16,9 @@ test-templates: install
 
 test-vllm: install
 	$(BIN)/pytest --capture=no tests/vllm/real_server.py
+
+test-vision: install
+	nice $(BIN)/pytest --capture=no tests/vllm/real_vision.py $(ARGS)
 
 test-clusters: install
 	$(BIN)/pytest tests/clusters/check_*.py $(ARGS)
