@@ -1,6 +1,7 @@
 """Records conversations on the core alone, and replays their export on a scripted model."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -39,7 +40,10 @@ class Studio:
                     type="conversation",
                     conversation_id=f"c{number}",
                     head=portable.head_of(driver.state),
-                    entries=[portable.entry_of(*each) for each in driver.everything(ADDRESS)],
+                    entries=[
+                        portable.entry_of(*each, partial(driver.image, ADDRESS))
+                        for each in driver.everything(ADDRESS)
+                    ],
                 )
                 for number, driver in enumerate(drivers)
             ],

@@ -14,6 +14,7 @@ from turnwire_schemas.prompts import Prompts, SentPrompt
 from turnwire_schemas.queries import NOT_FOUND
 
 _STATES = {"answered": "", "open": ", not answered yet", "failed": ", where its turn ended"}
+_IMAGE = re.compile(r"([A-Za-z0-9+/]{32})[A-Za-z0-9+/]{1000,}=*")
 _PLACE = re.compile(r"[1-9][0-9]{0,9}")
 
 
@@ -31,7 +32,7 @@ async def print_prompts(
         if as_json:
             print(prompt.model_dump_json(ensure_ascii=True))
         else:
-            out.print(Text("\n").join(_lines(prompt)), end="\n\n")
+            out.print(Text("\n").join(lines_of(prompt)), end="\n\n")
     if problem := found.lacks or (not found.prompts and "No step of this turn reached a model."):
         err.print(line(problem))
     return 1 if problem else 0
@@ -47,7 +48,7 @@ async def _read(client: Client, conversation_id: str, turn: str | None) -> Promp
         return await client.prompts(conversation_id, turn=int(turn))
 
 
-def _lines(prompt: SentPrompt) -> Iterator[Text]:
+def lines_of(prompt: SentPrompt) -> Iterator[Text]:
     who = f"{prompt.agent} (version {prompt.agent_version})"
     whose = f" for {prompt.parent_call_id}" if prompt.parent_call_id else ""
     state = _STATES[prompt.state]
@@ -63,14 +64,19 @@ def _lines(prompt: SentPrompt) -> Iterator[Text]:
 
 def _message(fields: JsonObject) -> Iterator[Text]:
     role, content = fields.pop("role"), fields.pop("content", None)
-    texts = [content if isinstance(content, str) else _compact(content)] if content else []
-    yield from _part(role, [*texts, *(f"{name}: {_compact(v)}" for name, v in fields.items())])
+    texts = [content if isinstance(content, str) else _brief(content)] if content else []
+    yield from _part(role, [*texts, *(f"{name}: {_brief(v)}" for name, v in fields.items())])
 
 
 def _part(name: str, texts: list[str]) -> Iterator[Text]:
     """Every line is indented, so that no text can pass for another message."""
     yield line(f"  {name}", "cyan")
     yield from (plain(textwrap.indent(plain(text).plain, "    ", bool)) for text in texts)
+
+
+def _brief(value: object) -> str:
+    """An image's data would fill the screen. `--json` has it."""
+    return _IMAGE.sub(lambda found: f"{found[1]}… ({len(found[0])} characters)", _compact(value))
 
 
 def _compact(value: object) -> str:
