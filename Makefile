@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
 .PHONY: bench-summaries bench-control
-.PHONY: bench-transfer bench-agents bench-fair
+.PHONY: bench-transfer bench-agents bench-fair bench-fronts
 
 install: .venv/installed
 
@@ -101,6 +101,9 @@ bench-reads: install
 
 bench-summaries: install
 	$(BIN)/python -m bench.summaries $(ARGS)
+
+bench-fronts: install
+	$(BIN)/python -m bench.fronts $(ARGS)
 
 bench-wide: install
 	$(BIN)/python -m bench.wide

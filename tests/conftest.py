@@ -18,6 +18,7 @@ os.environ.setdefault(
 SLOWEST_FIRST = (
     "tests/chaos/test_chaos.py",
     "tests/gateway/",
+    "tests/fronts/",
     "tests/ops/test_dev.py",
     "tests/deploy/",
     "tests/system/",
@@ -25,7 +26,7 @@ SLOWEST_FIRST = (
     "tests/ops/",
     "tests/test_docs.py",
 )
-KEPT_TOGETHER = ("tests/gateway/", "tests/deploy/")
+KEPT_TOGETHER = ("tests/gateway/", "tests/fronts/", "tests/deploy/")
 """Their files share running systems, which each worker would otherwise start for itself."""
 
 

@@ -62,8 +62,9 @@ def test_the_backends_get_their_replies(project):
         read = "user: Where is order A-17?\nassistant: Packed.\nLost.\n"
         assert python(project, "reading.py") == read
         assert len(system.client().conversations(user="ann").conversations) == 2
-        system.model.says("On its way.")
-        assert python(project, "with_openai.py") == "On its way.\n"
+        cancel = call("cancel_order", order_id="A-17")
+        system.model.says(call("locate"), "On its way.", cancel, "It is cancelled.")
+        assert python(project, "with_responses.py") == "On its way.\nIt is cancelled.\n"
 
 
 @pytest.mark.parametrize("text", untitled("python"))

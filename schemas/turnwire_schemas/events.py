@@ -128,6 +128,8 @@ class StepFinished(StepEvent):
     usage: Usage
     content: str
     """The text beside the calls."""
+    calls: int = 0
+    """How many calls it made. The first event of each follows."""
     problem: str | None = None
     """Why the answer could not be used. The model is told, and tries again."""
     omitted_messages: int = 0

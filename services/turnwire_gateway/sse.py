@@ -2,25 +2,30 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
+from pydantic import ValidationError
 from sse_starlette import EventSourceResponse
 
 from turnwire.client.streaming import TokensDiscarded
 from turnwire.errors import TurnError
+from turnwire.runtime.waiting import wait_at_most
 from turnwire_gateway.errors import Problem, RefusalError
-from turnwire_schemas.events import Event, Token
+from turnwire_schemas.base import explain
+from turnwire_schemas.events import Error, ErrorCode, Event, Token
 from turnwire_schemas.limits import MIB
 from turnwire_schemas.open_calls import WAITS, wait_after
 
 OPENED = b"retry: 1000\n\n"
 """Tells a browser how soon to reconnect, and any reader that nothing from now on is missed."""
 
+_HEAD_WITHIN_S = 2
 _SEND_TIMEOUT_S = 60
 _MAX_UNREAD_BYTES = 4 * MIB
 
 Frames = AsyncGenerator[bytes, None]
+ErrorFrame = Callable[[Error], bytes]
 
 
 def frame(data: bytes, *, name: str | None = None, seq: int | None = None) -> bytes:
@@ -37,15 +42,35 @@ def frame_of(item: Event | Token | TokensDiscarded) -> bytes:
     return frame(data, name=item.type, seq=getattr(item, "seq", None))
 
 
-def response(frames: Frames) -> EventSourceResponse:
+def _error_frame(error: Error) -> bytes:
+    return frame(Problem(error=error).encode(), name="error")
+
+
+def response(frames: Frames, on_error: ErrorFrame = _error_frame) -> EventSourceResponse:
     """Send frames as fast as the reader takes them. An error becomes the last one."""
-    return EventSourceResponse(_with_error(frames), sep="\n", send_timeout=_SEND_TIMEOUT_S)
+    content = _with_error(frames, on_error)
+    return EventSourceResponse(content, sep="\n", send_timeout=_SEND_TIMEOUT_S)
+
+
+async def relayed(frames: Frames, on_error: ErrorFrame = _error_frame) -> EventSourceResponse:
+    """Answer with a turn's frames. A prompt error before the first of them gets its own status."""
+    relaying = relay(frames)
+    first = await anext(relaying)
+
+    async def every() -> Frames:
+        async with aclosing(relaying):
+            yield first
+            async for each in relaying:
+                yield each
+
+    return response(every(), on_error)
 
 
 async def relay(frames: Frames) -> Frames:
     """Take a turn's frames as they come, whatever the reader's speed, and hand them on in bulk.
 
     A turn cannot be paused, and would otherwise queue up unseen behind a reader that stalls.
+    If it is slow to begin, an empty frame comes first, so that the answer can have its head.
     """
     unread, has_news = bytearray(), asyncio.Event()
 
@@ -60,6 +85,9 @@ async def relay(frames: Frames) -> Frames:
     collecting = asyncio.create_task(collect())
     collecting.add_done_callback(lambda _: has_news.set())
     try:
+        await wait_at_most(has_news, _HEAD_WITHIN_S)
+        if not has_news.is_set():
+            yield b""
         while unread or not collecting.done():
             if not unread:
                 has_news.clear()
@@ -73,11 +101,13 @@ async def relay(frames: Frames) -> Frames:
         collecting.cancel()
 
 
-async def _with_error(frames: Frames) -> Frames:
+async def _with_error(frames: Frames, on_error: ErrorFrame) -> Frames:
     try:
         async with aclosing(frames):
             async for each in frames:
                 if each:
                     yield each
     except TurnError as refusal:
-        yield frame(Problem(error=refusal.error).encode(), name="error")
+        yield on_error(refusal.error)
+    except ValidationError as error:
+        yield on_error(Error.of(ErrorCode.INVALID_REQUEST, explain(error)))

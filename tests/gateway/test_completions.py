@@ -106,10 +106,12 @@ async def test_a_call_that_needs_approval_is_rejected(site, api, web):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "its own tools"),
+        ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "the type 'custom'"),
+        ({"logprobs": True}, "logprobs: Turnwire does not"),
+        ({"seed": 0}, "seed: Turnwire does not"),
         ({"n": 2}, "n: "),
         ({"messages": [{"role": "assistant", "content": "Hi"}]}, "must be a user's"),
-        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "only parts"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "needs a data URL"),
         ({"response_format": {"type": "json_schema"}}, "needs the field"),
     ],
 )

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from turnwire import TokensDiscarded
 from turnwire_gateway import sse
-from turnwire_gateway.completions.text import SentText
 from turnwire_gateway.errors import RefusalError
+from turnwire_gateway.fronts.text import SentText
 from turnwire_schemas.events import StepFinished, Token, Usage
 from turnwire_schemas.limits import MIB
 

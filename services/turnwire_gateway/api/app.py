@@ -13,17 +13,21 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from turnwire.errors import TurnError
+from turnwire_gateway.agui import routes as agui
 from turnwire_gateway.api import amending, live, pages, reading, sending
 from turnwire_gateway.api.bodies import answer
 from turnwire_gateway.completions import routes as completions
 from turnwire_gateway.completions.request import CompletionRequest
-from turnwire_gateway.errors import Problem, status_of
+from turnwire_gateway.errors import Problem, headers_of, status_of
 from turnwire_gateway.gateway import Gateway
+from turnwire_gateway.responses import routes as responses
+from turnwire_gateway.responses.request import ResponseRequest
 from turnwire_schemas.base import explain
 from turnwire_schemas.events import Error, ErrorCode
 from turnwire_schemas.requests import REQUEST_TYPES
 
 _CALLER_GONE = 499
+_OPENAI_BODIES = (CompletionRequest, ResponseRequest)
 _REFUSALS = (TurnError, ClientDisconnect, ValidationError, RequestValidationError, HTTPException)
 
 
@@ -41,7 +45,8 @@ def build_app(gateway: Gateway) -> FastAPI:
     problems: dict[int | str, dict[str, Any]] = {
         "default": {"model": Problem, "description": "An error"}
     }
-    for router in (completions.router, sending.router, amending.router, reading.router):
+    fronts = completions.router, responses.router, agui.router
+    for router in (*fronts, sending.router, amending.router, reading.router):
         app.include_router(router, responses=problems)
     app.include_router(live.router)
     app.include_router(pages.build_router())
@@ -57,7 +62,7 @@ def build_app(gateway: Gateway) -> FastAPI:
 def _document(app: FastAPI) -> dict[str, Any]:
     document = get_openapi(title="Turnwire", version=version("turnwire"), routes=app.routes)
     _, bodies = models_json_schema(
-        [(model, "validation") for model in (CompletionRequest, *REQUEST_TYPES.values())],
+        [(model, "validation") for model in (*_OPENAI_BODIES, *REQUEST_TYPES.values())],
         ref_template="#/components/schemas/{model}",
     )
     for model in REQUEST_TYPES.values():
@@ -72,6 +77,7 @@ async def _refuse(_request: Request, cause: Exception) -> Response:
     match cause:
         case TurnError():
             response = answer(Problem(error=cause.error), status_of(cause.error))
+            response.headers.update(headers_of(cause.error))
         case ValidationError():
             response = _invalid(explain(cause))
         case RequestValidationError():

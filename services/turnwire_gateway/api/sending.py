@@ -14,7 +14,7 @@ from turnwire_gateway.api.access import Access, Authenticated
 from turnwire_gateway.api.awaiting import Awaited, Awaiting
 from turnwire_gateway.api.bodies import answer, read_body, takes
 from turnwire_gateway.clients import GatewayClient, answer_within
-from turnwire_gateway.errors import RefusalError, status_of
+from turnwire_gateway.errors import RefusalError, headers_of, status_of
 from turnwire_schemas.base import Record, unknown
 from turnwire_schemas.events import ToolFinished, TurnCancelled, TurnCompleted, TurnFailed
 from turnwire_schemas.limits import MAX_ID_CHARS
@@ -88,7 +88,7 @@ async def send_message(
     if not wait_s:
         await client.send(message)
     elif message.stream:
-        return sse.response(sse.relay(_frames(client, message)))
+        return await sse.relayed(_frames(client, message))
     else:
         turn = client.turn(message)
         async with answer_within(wait_s), aclosing(turn):
@@ -97,7 +97,9 @@ async def send_message(
                     case TurnCompleted():
                         return answer(event)
                     case TurnFailed():
-                        return answer(event, status_of(event.error))
+                        response = answer(event, status_of(event.error))
+                        response.headers.update(headers_of(event.error))
+                        return response
                     case TurnCancelled():
                         raise RefusalError("cancelled", f"The turn was {event.reason}.")
                 if await awaiting.is_held_up_by(event):
@@ -188,6 +190,10 @@ async def submit(access: Access, request: Submitted, wait_s: float) -> Response:
 
 async def _frames(client: GatewayClient, message: Message) -> sse.Frames:
     async with aclosing(client.turn(message)) as turn:
+        first = await anext(turn)
+        if isinstance(first, TurnFailed) and status_of(first.error) == 429:
+            raise TurnError(first.error)
+        yield sse.frame_of(first)
         async for item in turn:
             yield sse.frame_of(item)
 

@@ -1,15 +1,16 @@
 """OpenAI's shapes for a completion, its chunks and a list of models."""
 
-import json
+import operator
 import time
 from typing import Literal
 
 from pydantic import Field
+from pydantic_core import to_json
 
+from turnwire_gateway.fronts.leg import Leg
 from turnwire_schemas.base import Record
-from turnwire_schemas.events import TurnCompleted
 
-FinishReason = Literal["stop", "length"]
+FinishReason = Literal["stop", "length", "tool_calls"]
 
 
 class PromptDetails(Record):
@@ -17,7 +18,7 @@ class PromptDetails(Record):
 
 
 class CompletionUsage(Record):
-    """Over all steps of the turn."""
+    """Over all steps since the last completion of the turn."""
 
     prompt_tokens: int
     completion_tokens: int
@@ -25,9 +26,22 @@ class CompletionUsage(Record):
     prompt_tokens_details: PromptDetails
 
 
+class Function(Record):
+    name: str
+    arguments: str
+
+
+class ToolCall(Record):
+    index: int
+    id: str
+    type: Literal["function"] = "function"
+    function: Function
+
+
 class Reply(Record):
     role: Literal["assistant"] = "assistant"
-    content: str
+    content: str | None
+    tool_calls: list[ToolCall] = Field(default=[], exclude_if=operator.not_)
 
 
 class Choice(Record):
@@ -38,7 +52,7 @@ class Choice(Record):
 
 class Completion(Record):
     id: str
-    """Also the id of its conversation."""
+    """That of its conversation. After tool messages, a dot and a number follow."""
     object: Literal["chat.completion"] = "chat.completion"
     created: int = Field(default_factory=lambda: int(time.time()))
     model: str
@@ -48,7 +62,7 @@ class Completion(Record):
 
 class ChunkChoice(Record):
     index: int = 0
-    delta: dict[str, str]
+    delta: dict[str, str | list[ToolCall]]
     finish_reason: FinishReason | None = None
 
 
@@ -73,17 +87,25 @@ class Models(Record):
     data: list[Model]
 
 
-def content_of(turn: TurnCompleted, *, structured: bool) -> str:
-    """A structured answer is written anew, because the model may have put it in a code fence."""
-    return json.dumps(turn.output, ensure_ascii=False) if structured else turn.content
+def calls_of(leg: Leg) -> list[ToolCall]:
+    return [
+        ToolCall(
+            index=index,
+            id=leg.place_of(ask).id("call"),
+            function=Function(name=ask.tool, arguments=to_json(ask.arguments).decode()),
+        )
+        for index, ask in enumerate(leg.asks)
+    ]
 
 
-def finish_reason_of(turn: TurnCompleted) -> FinishReason:
-    return "length" if turn.truncated else "stop"
+def finish_reason_of(leg: Leg) -> FinishReason:
+    if leg.reply:
+        return "length" if leg.reply.truncated else "stop"
+    return "tool_calls"
 
 
-def usage_of(turn: TurnCompleted) -> CompletionUsage:
-    usage = turn.usage
+def usage_of(leg: Leg) -> CompletionUsage:
+    usage = leg.run.progress.usage
     return CompletionUsage(
         prompt_tokens=usage.input_tokens,
         completion_tokens=usage.output_tokens,

@@ -181,6 +181,7 @@ def _use(
         started_at=moment(answered.started_at),
         usage=tokens.as_usage(),
         content=answer.content,
+        calls=0 if problem else len(answer.calls),
         problem=problem,
         omitted_messages=omitted,
         model=setup.model,

@@ -1,4 +1,4 @@
-"""The text of a streamed completion, which cannot be taken back once it is sent.
+"""The text of a streamed reply, which cannot be taken back once it is sent.
 
 A turn can take text back: a model call is made again, or a step's answer is found unusable. The
 stream then goes on only if the new text repeats all that was sent, and otherwise ends in an error.

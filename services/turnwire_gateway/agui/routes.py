@@ -1,0 +1,179 @@
+"""Serves a run: it brings the front end up to date, hands in its answers, and starts its turn."""
+
+from collections.abc import AsyncIterator, Iterable
+
+from ag_ui import core as ag
+from fastapi import APIRouter, Request, Response
+
+from turnwire.client import new_id
+from turnwire_gateway import sse
+from turnwire_gateway.agui.request import Input
+from turnwire_gateway.agui.view import View, interrupt_of
+from turnwire_gateway.api.access import Authenticated
+from turnwire_gateway.api.bodies import read_body
+from turnwire_gateway.errors import RefusalError
+from turnwire_gateway.fronts.run import Run, failure_of
+from turnwire_gateway.fronts.serving import require_agent
+from turnwire_gateway.index import queries
+from turnwire_gateway.index.turns import RETRY_MARK
+from turnwire_schemas import events as e
+
+Events = AsyncIterator[ag.BaseEvent]
+
+router = APIRouter(prefix="/v1/ag-ui", tags=["AG-UI"])
+
+
+@router.post(
+    "/{agent:path}",
+    response_class=Response,
+    responses={200: {"description": "AG-UI events", "content": {"text/event-stream": {}}}},
+    openapi_extra={
+        "requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}}
+    },
+)
+async def run_an_agent(agent: str, request: Request, access: Authenticated) -> Response:
+    """Take AG-UI's `RunAgentInput`. Hanging up cancels nothing: run again to get the rest."""
+    access.require_client()
+    asked = Input(await read_body(request), agent)
+    run = Run(access, patience_s=require_agent(access, agent).deadline_s, tokens=True)
+    return await sse.relayed(_Serving(run, asked).frames(), _error_frame)
+
+
+class _Serving:
+    def __init__(self, run: Run, asked: Input) -> None:
+        self._run, self._asked = run, asked
+        self._view = View(asked.given.messages)
+        self._ids = {"thread_id": asked.given.thread_id, "run_id": asked.given.run_id}
+        self._unused = asked.resume.keys() - asked.calls
+        """The interrupts that the input answers, and that neither it nor the turn has shown."""
+
+    async def frames(self) -> sse.Frames:
+        async with self._run:
+            self._run.watch(self._asked.given.thread_id)
+            is_behind = await self._open()
+            started = self._ids | {"protocol_version": ag.PROTOCOL_VERSION}
+            yield _frame(ag.RunStartedEvent.model_validate(started))
+            async for event in self._events(is_behind=is_behind):
+                yield _frame(event)
+
+    async def _open(self) -> bool:
+        """Go to the start of a turn. Return whether it is one before the question's."""
+        run, asked = self._run, self._asked
+        if asked.follows_a_reply:
+            await run.start(asked.message(asked.agent))
+        elif asked.is_alone or not await run.find(asked.question.id, *asked.earlier_questions):
+            await self._open_unknown_thread()
+        if run.progress.started.request_id.partition(RETRY_MARK)[0] != asked.question.id:
+            return True
+        if run.is_worth_retrying:
+            await run.start(asked.message(self._agent, suffix=RETRY_MARK + new_id()))
+        return False
+
+    async def _open_unknown_thread(self) -> None:
+        """None of the input's messages has a turn, but the thread may have others."""
+        run, asked = self._run, self._asked
+        if asked.resume:
+            raise RefusalError("not_found", "resume: this thread has no turn to resume.")
+        # No front end loses its messages within the half second that the index may be behind.
+        database, name = run.access.gateway.index.database, asked.given.thread_id
+        known = await database.run(queries.conversation, run.access.client, name)
+        if known is None or known.state == "erased":
+            await run.start(asked.message(asked.agent, with_history=True))
+        elif not (known.state == "waiting" and await run.find_event(known.seq)):
+            await run.start(asked.message(run.name_for(known.agent or asked.agent)))
+
+    @property
+    def _agent(self) -> str | None:
+        return self._run.name_for(self._run.progress.agent)
+
+    async def _events(self, *, is_behind: bool) -> Events:
+        run = self._run
+        async for event in self._turn():
+            yield event
+        if is_behind and not self._approvals:
+            message = self._asked.message(self._agent)
+            if run.progress.asks:  # The user has gone on without the front end's results.
+                await run.cancel()
+                run.progress.resume(run.progress.asks)
+                async for event in self._turn():
+                    yield event
+            await run.start(message)
+            async for event in self._turn():
+                yield event
+        elif is_behind and not self._asked.resume and self._has_seen_the_interrupts:
+            raise _unanswered(self._approvals)
+        for name in self._unused:
+            raise RefusalError("not_applicable", f"resume: there is no interrupt {name[:100]!r}.")
+        for event in self._finish():
+            yield event
+
+    async def _turn(self) -> Events:
+        """Follow it past each pause that has its answers."""
+        run = self._run
+        self._view.agent = run.progress.agent
+        while True:
+            async for item in run.items():
+                if isinstance(item, e.ApprovalRequested):
+                    self._unused.discard(item.call_id)
+                for event in self._view.show(item):
+                    yield event
+            asks = run.progress.asks
+            answers = [*filter(None, (self._asked.answer_to(ask, run) for ask in asks))]
+            answered = {answer.call_id for answer in answers}
+            left = [a for a in asks if not (a.call_id in answered or run.outcome_of(a.call_id))]
+            skipped = [ask for ask in left if isinstance(ask, e.ApprovalRequested)]
+            if skipped and any(ask.call_id in self._asked.resume for ask in asks):
+                raise _unanswered(skipped)
+            # Each input repeats the results of earlier ones, and Turnwire's own.
+            await run.answer(
+                [a for a in answers if a.type == "approval" or not run.outcome_of(a.call_id)]
+            )
+            if len(left) == len(asks):
+                return
+            run.progress.resume([ask for ask in asks if ask not in left])
+
+    @property
+    def _approvals(self) -> list[e.ApprovalRequested]:
+        return [ask for ask in self._run.progress.asks if isinstance(ask, e.ApprovalRequested)]
+
+    @property
+    def _has_seen_the_interrupts(self) -> bool:
+        """If not, its connection dropped before them, and it gets them now."""
+        return all(ask.call_id in self._asked.calls for ask in self._approvals)
+
+    def _finish(self) -> Iterable[ag.BaseEvent]:
+        progress = self._run.progress
+        if isinstance(progress.ending, e.TurnFailed):
+            raise failure_of(progress.ending)
+        yield from self._view.settle(progress.asks)
+        outcome: ag.RunFinishedOutcome
+        if self._approvals:
+            yield self._view.snapshot()
+            outcome = ag.RunFinishedInterruptOutcome(
+                interrupts=[*map(interrupt_of, self._approvals)]
+            )
+        elif isinstance(progress.ending, e.TurnCancelled):
+            outcome = ag.RunFinishedCancelledOutcome()
+        else:
+            pending = [ask.call_id for ask in progress.asks]
+            outcome = ag.RunFinishedSuccessOutcome(pending_tool_call_ids=pending or None)
+        usage = ag.TokenUsage(
+            input_tokens=progress.usage.input_tokens,
+            output_tokens=progress.usage.output_tokens,
+            total_tokens=progress.usage.input_tokens + progress.usage.output_tokens,
+            cached_input_tokens=progress.usage.cached_tokens,
+        )
+        yield ag.RunFinishedEvent.model_validate(self._ids | {"outcome": outcome, "usage": [usage]})
+
+
+def _unanswered(asks: list[e.ApprovalRequested]) -> RefusalError:
+    names = ", ".join(ask.call_id for ask in asks)
+    return RefusalError("invalid_request", f"resume: it must answer every open interrupt: {names}.")
+
+
+def _error_frame(error: e.Error) -> bytes:
+    return _frame(ag.RunErrorEvent(message=error.message, code=error.code))
+
+
+def _frame(event: ag.BaseEvent) -> bytes:
+    return sse.frame(event.model_dump_json(by_alias=True).encode())

@@ -1,0 +1,234 @@
+"""What one completion or response covers: a turn, from its start or a pause to the next."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+from json import dumps
+
+from turnwire.client import new_id
+from turnwire.errors import TurnError
+from turnwire_gateway.errors import RefusalError
+from turnwire_gateway.fronts.dialogue import Dialogue, content_of, split
+from turnwire_gateway.fronts.ids import Place, Terms
+from turnwire_gateway.fronts.progress import Ask
+from turnwire_gateway.fronts.run import Answer, Run, digest, failure_of
+from turnwire_gateway.fronts.text import SentText
+from turnwire_schemas import events as e
+from turnwire_schemas.messages import PastMessage
+from turnwire_schemas.requests import Append, Fork, Message, Request
+
+
+class Leg:
+    """Call `open` or `find` first.
+
+    Args:
+        prefix: Of the ids of its protocol's conversations.
+    """
+
+    place: Place
+    """It begins after this event."""
+    began_at: datetime
+
+    def __init__(self, run: Run, prefix: str) -> None:
+        self.run, self._prefix = run, prefix
+        self.fresh: str | None = None
+        """The conversation, if this request began it, and so no retry can come back to it."""
+        self._text = SentText()
+
+    async def open(self, dialogue: Dialogue) -> None:
+        """Start a turn, or resume the one that the dialogue comes back to."""
+        dialogue.check()
+        call, previous = dialogue.call, dialogue.previous
+        if call and await self._go_to(call):
+            await self._come_back(dialogue)
+        elif call and not dialogue.questions:
+            raise _unknown("call", call.id("call"))
+        elif previous:
+            await self.find(previous)
+            self._skip()
+            if not self.run.is_over:
+                problem = "The previous response is still in progress. Wait for it, or cancel it."
+                raise RefusalError("busy", problem, retryable=True)
+            await self._add_turn(dialogue, new_id(), dialogue.said, [])
+        else:
+            self._watch(new_id())
+            name, (history, question) = self.run.trail.conversation_id, split(dialogue.said)
+            message = dialogue.message(name, new_id(), question, history=history or None)
+            self.fresh = name
+            await self._start(message)
+
+    async def find(self, place: Place) -> None:
+        if not await self._go_to(place):
+            raise _unknown("response", place.id("resp"))
+
+    @asynccontextmanager
+    async def cancelled_if_left(self) -> AsyncIterator[None]:
+        """A turn that was resumed goes on, since a retry of the request comes back to it."""
+        try:
+            yield
+        except BaseException as cause:
+            was_refused = isinstance(cause, TurnError) and isinstance(cause.error.code, e.ErrorCode)
+            if self.fresh and not was_refused:
+                self.run.client.abandon(self.fresh)
+            raise
+
+    @property
+    def terms(self) -> Terms:
+        return Terms.of(self.run.progress.started.request_id)
+
+    @property
+    def asks(self) -> list[Ask]:
+        return self.run.progress.asks[: 1 if self.terms.one_call else None]
+
+    def place_of(self, ask: Ask) -> Place:
+        return Place(self.place.key, ask.seq, is_a_call=True)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the turn has got no further than this leg, once that has been read."""
+        return not any(self.run.outcome_of(ask.call_id) for ask in self.asks)
+
+    @property
+    def failure(self) -> TurnError | None:
+        ending = self.run.progress.ending
+        return failure_of(ending) if isinstance(ending, e.TurnFailed | e.TurnCancelled) else None
+
+    @property
+    def reply(self) -> e.TurnCompleted | None:
+        ending = self.run.progress.ending
+        return ending if isinstance(ending, e.TurnCompleted) else None
+
+    async def text(self) -> AsyncIterator[str]:
+        """Yield the pieces of its text, to its end.
+
+        Only the end shows whether a structured answer is valid, so it comes in one piece.
+        """
+        is_structured = bool(self.terms.schema)
+        async for item in self.run.items():
+            if not is_structured and (more := self._text.more(item)):
+                yield more
+        if is_structured and self.reply:
+            yield self._structured(self.reply)
+
+    def text_so_far(self) -> str:
+        text = "".join(map(self._text.more, self.run.stored()))
+        if self.terms.schema:
+            return self._structured(self.reply) if self.reply else ""
+        return text
+
+    def _structured(self, reply: e.TurnCompleted) -> str:
+        """It is written anew, because the model may have put it in a code fence."""
+        return reply.content if reply.output is None else dumps(reply.output, ensure_ascii=False)
+
+    async def _come_back(self, dialogue: Dialogue) -> None:
+        answers = [*self._answers(dialogue)]
+        if dialogue.questions or (dialogue.terms.changes(self.terms) and not dialogue.decisions):
+            # The open turn cannot take a message or other tools, so a new one follows its calls.
+            unique = digest([self.place, answers, dialogue.questions])
+            unsent = [answer for answer in answers if not self.run.outcome_of(answer.call_id)]
+            await self._add_turn(dialogue, unique, dialogue.questions, unsent)
+            return
+        answered = {answer.call_id for answer in answers}
+        for ask in self.asks:
+            if not (ask.call_id in answered or self.run.outcome_of(ask.call_id)):
+                problem = (
+                    f"The call {self.place_of(ask).id('call')!r} of {ask.tool!r} has no answer."
+                )
+                raise RefusalError("invalid_request", f"{problem} Answer all calls together.")
+        await self.run.answer(answers)
+        self._pass_pause()
+
+    def _answers(self, dialogue: Dialogue) -> Iterator[Answer]:
+        asks = {self.place_of(ask): ask for ask in self.asks}
+        for place, result in dialogue.results.items():
+            if not isinstance(ask := asks.get(place), e.ToolRequested):
+                raise _not_asked(place.id("call"))
+            yield self.run.result(ask.call_id, **content_of(result))
+        for place, decision in dialogue.decisions.items():
+            if not isinstance(ask := asks.get(place), e.ApprovalRequested):
+                raise _not_asked(place.id("mcpr"))
+            yield self.run.decision(ask.call_id, **decision)
+
+    async def _add_turn(
+        self, dialogue: Dialogue, unique: str, said: list[PastMessage], answers: Iterable[Answer]
+    ) -> None:
+        """Go on from the turn at hand: in its conversation if it is the last, or else in a fork."""
+        run, progress, agent = self.run, self.run.progress, self._agent(dialogue)
+        source, later, (earlier, question) = run.trail.conversation_id, run.trail.ahead, split(said)
+
+        async def start(name: str, before: list[Request], when_busy: str) -> None:
+            if earlier:
+                request_id = f"{unique}.earlier"
+                before.append(Append(conversation_id=name, request_id=request_id, messages=earlier))
+            message = dialogue.message(name, unique, question, agent=agent, when_busy=when_busy)
+            await self._start(message, before)
+
+        is_last = not any(isinstance(item, e.TurnStarted) and not item.call_id for item in later)
+        is_repeat = dialogue.terms.request_id(unique) in {item.request_id for item in later}
+        ended = {item.request_id for item in later if isinstance(item, e.Terminal)}
+        if is_last or is_repeat:
+            try:
+                is_open = not ended.issuperset(progress.open_turns)
+                await start(source, [*answers], "interrupt" if is_open else "reject")
+                return
+            except TurnError as refusal:
+                if refusal.error.code != e.ErrorCode.BUSY:  # Another request was quicker.
+                    raise
+        self._watch(digest([source, unique]))
+        name, through = (
+            run.trail.conversation_id,
+            progress.last_ended or progress.started.request_id,
+        )
+        fork = Fork(conversation_id=name, source=source, through=through, request_id="fork")
+        await start(name, [fork], "queue")
+
+    def _agent(self, dialogue: Dialogue) -> str | None:
+        """A handoff lasts, until the caller names another `model` than before."""
+        if self.terms.agent and self.terms.agent != dialogue.terms.agent:
+            return str(dialogue.fields["agent"])
+        return self.run.name_for(self.run.progress.agent)
+
+    async def _start(self, message: Message, before: Iterable[Request] = ()) -> None:
+        await self.run.start(message, [*before])
+        self._begin_here()
+
+    async def _go_to(self, place: Place) -> bool:
+        """Go to the start of the leg that begins there, or to the pause that has this call."""
+        self._watch(place.key)
+        if not await self.run.find_event(place.seq):
+            return False
+        self._begin_here()
+        while self.place != place:
+            if not self._skip():
+                return False
+            if place in map(self.place_of, self.asks):
+                break
+            self._pass_pause()
+        return True
+
+    def _watch(self, key: str) -> None:
+        self.run.watch(self._prefix + key)
+        self._key = key
+
+    def _begin_here(self) -> None:
+        progress = self.run.progress
+        self.place, self.began_at = Place(self._key, progress.seq), progress.time
+
+    def _skip(self) -> bool:
+        """Pass over what is stored of this leg. Return whether it ends in a pause."""
+        deque(self.run.stored(), maxlen=0)
+        return bool(self.asks)
+
+    def _pass_pause(self) -> None:
+        self.run.progress.resume(self.asks)
+        self._begin_here()
+
+
+def _unknown(kind: str, name: str) -> RefusalError:
+    return RefusalError("not_found", f"There is no {kind} {name!r}, or it has expired.")
+
+
+def _not_asked(name: str) -> RefusalError:
+    problem = f"{name!r} does not take this kind of answer, or belongs to another reply."
+    return RefusalError("invalid_request", problem)

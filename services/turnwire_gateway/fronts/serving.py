@@ -1,0 +1,50 @@
+"""What the routes of all three protocols need."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+
+from turnwire_gateway.api.access import Access
+from turnwire_gateway.api.bodies import answer
+from turnwire_gateway.errors import Problem, RefusalError, headers_of, status_of
+from turnwire_gateway.fronts.leg import Leg
+from turnwire_schemas.base import unknown
+from turnwire_schemas.config import AgentConfig
+from turnwire_schemas.events import Error
+
+
+def require_agent(access: Access, agent: str) -> AgentConfig:
+    config = access.gateway.config
+    if agent not in (agents := config.agents_of(access.client)):
+        raise RefusalError("unknown_agent", unknown("agent", agent, agents))
+    return config.agents[agent]
+
+
+def refusal(error: Error, leg: Leg) -> Response:
+    """OpenAI's clients retry by themselves, which could run the turn's tools again."""
+    response = answer(Problem(error=error), status_of(error))
+    should_retry = error.retryable and not leg.run.has_called
+    response.headers.update(headers_of(error) | {"x-should-retry": str(should_retry).lower()})
+    return response
+
+
+@asynccontextmanager
+async def while_connected(request: Request) -> AsyncIterator[None]:
+    """Interrupt the block if the caller hangs up. The body must have been read."""
+
+    async def interrupt() -> None:
+        await request.receive()
+        scope.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as scope:
+            listening = asyncio.create_task(interrupt())
+            try:
+                yield
+            finally:
+                listening.cancel()
+    except TimeoutError:
+        raise ClientDisconnect from None

@@ -1,0 +1,34 @@
+"""Finds where a turn begins. Each search starts at the newest event, where most soon end."""
+
+import json
+import sqlite3
+
+_EVENTS = """
+FROM events JOIN bodies ON event = id
+WHERE conversation = (SELECT id FROM conversations WHERE name = :name AND client = :client)
+"""
+_TYPE, _REQUEST = (
+    f"json_extract(CAST(json AS TEXT), '$.{field}')" for field in ("type", "request_id")
+)
+_START = f"SELECT seq {_EVENTS} AND {_TYPE} = 'turn.started' AND {{}} ORDER BY seq DESC LIMIT 1"
+
+RETRY_MARK = "#retry-"
+"""Joins the `request_id` of a turn that failed to what makes that of a new try distinct."""
+
+
+def named(db: sqlite3.Connection, client: str, name: str, *request_ids: str) -> int | None:
+    """The `seq` at which the latest try of any of these requests started."""
+    first_try = f"substr({_REQUEST}, 1, instr({_REQUEST} || :mark, :mark) - 1)"
+    query = _START.format(f"{first_try} IN (SELECT value FROM json_each(:ids))")
+    return _first(db, query, client=client, name=name, ids=json.dumps(request_ids), mark=RETRY_MARK)
+
+
+def holding(db: sqlite3.Connection, client: str, name: str, seq: int) -> int | None:
+    """The `seq` at which the turn of this event started."""
+    its_own = f"seq <= :seq AND {_REQUEST} = (SELECT {_REQUEST} {_EVENTS} AND seq = :seq)"
+    return _first(db, _START.format(its_own), client=client, name=name, seq=seq)
+
+
+def _first(db: sqlite3.Connection, query: str, **values: object) -> int | None:
+    row = db.execute(query, values).fetchone()
+    return row[0] if row else None

@@ -1,0 +1,1 @@
+"""OpenAI's Responses API, with an agent in place of a model."""
