@@ -8,25 +8,7 @@ from typing import assert_never
 from msgspec import Struct
 
 from turnwire_generator.commit.outbox import Outbox, Outgoing
-from turnwire_generator.conversation import Address, Conversation
-from turnwire_generator.conversation.commands import (
-    AbortModel,
-    AskModel,
-    CallModel,
-    Command,
-    Dispatch,
-    Forget,
-    Forward,
-    MarkSeen,
-    Note,
-    NoteHook,
-    NoteSubAgent,
-    NoteWait,
-    Publish,
-    Remember,
-    Share,
-    StoreQueued,
-)
+from turnwire_generator.conversation import Address, Conversation, commands
 from turnwire_generator.pictures import images_of
 from turnwire_generator.state import formats
 from turnwire_generator.state.cache import ERASURE
@@ -46,8 +28,8 @@ class Changes(Struct):
     after: Conversation
     writes: Writes
     records: list[Outgoing]
-    for_the_model: list[AskModel | CallModel | AbortModel]
-    observed: list[Note]
+    for_the_model: list[commands.ModelCommand]
+    observed: list[commands.Note]
     shared: Slots
     erases: bool = False
     is_awaited: bool = False
@@ -59,44 +41,44 @@ def encode_changes(
     address: Address,
     before: Conversation,
     after: Conversation,
-    commands: list[Command],
+    decided: list[commands.Command],
     store: Store,
     outbox: Outbox,
 ) -> Changes:
     changes = Changes(after, {}, [], [], [], {})
     writes, records = changes.writes, changes.records
-    for command in commands:
-        if isinstance(command, Publish):
+    for command in decided:
+        if isinstance(command, commands.Publish):
             records.append(outbox.event(address.client, command))
             changes.observed.append(command)
             changes.is_awaited |= command.event.type not in _UNHURRIED
-        elif isinstance(command, Remember):
+        elif isinstance(command, commands.Remember):
             message = command.message
             if images_of(message):
                 message, images = store.apart_from_images(address, message)
                 writes |= images
             writes[formats.message_slot(command.thread, command.index)] = formats.encode(message)
-        elif isinstance(command, (AskModel, CallModel, AbortModel)):
+        elif isinstance(command, commands.ModelCommand):
             changes.for_the_model.append(command)
-        elif isinstance(command, Share):
+        elif isinstance(command, commands.Share):
             changes.shared |= store.unshared(address.client, command.setup)
-        elif isinstance(command, Dispatch):
+        elif isinstance(command, commands.Dispatch):
             records += outbox.call(command)
             changes.is_awaited = True
-        elif isinstance(command, MarkSeen):
+        elif isinstance(command, commands.MarkSeen):
             outcome = command.outcome.encode() if command.outcome else formats.NO_OUTCOME
             writes[formats.seen_slot(command.request_id)] = outcome
-        elif isinstance(command, StoreQueued):
+        elif isinstance(command, commands.StoreQueued):
             slot = formats.numbered("request", command.number)
             writes[slot] = formats.encode_arrival(address, command.arrival)
-        elif isinstance(command, Forward):
+        elif isinstance(command, commands.Forward):
             target = Address(address.client, command.conversation_id)
             records.append(outbox.forward(target, command.arrival))
             changes.is_awaited = True
-        elif isinstance(command, Forget):
+        elif isinstance(command, commands.Forget):
             writes |= store.erasure(address, writes)
             changes.erases = True
-        elif isinstance(command, (NoteWait, NoteSubAgent, NoteHook)):
+        elif isinstance(command, commands.Note):
             changes.observed.append(command)
         else:
             assert_never(command)

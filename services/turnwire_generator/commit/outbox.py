@@ -85,15 +85,10 @@ class Outbox:
     def forward(self, address: Address, arrival: RequestArrived) -> Outgoing:
         owner = partition_of(address.conversation_id, self._config.partitions)
         key, value = formats.conversation_key(address), formats.encode_arrival(address, arrival)
-        return Outgoing(self._names.forwarded, owner, key, value, formats.HEADERS)
+        return self.to_owner(owner, key, value)
 
-    def report(self, owner: int, report: formats.ForwardedReport) -> Outgoing:
-        key, value = formats.REPORT_KEY, formats.encode(report)
-        return Outgoing(self._names.forwarded, owner, key, value, formats.HEADERS)
-
-    def probe(self, owner: int, probe: formats.Probe) -> Outgoing:
-        key, value = formats.PROBE_KEY, formats.encode(probe)
-        return Outgoing(self._names.forwarded, owner, key, value, formats.HEADERS)
+    def to_owner(self, partition: int, key: bytes, value: bytes) -> Outgoing:
+        return Outgoing(self._names.forwarded, partition, key, value, formats.HEADERS)
 
 
 def _shortened(repeated: RequestRepeated, problem: str) -> RequestRepeated:

@@ -114,19 +114,6 @@ class NoteHook(Value, frozen=True):
 Note = Publish | NoteWait | NoteSubAgent | NoteHook
 """What telemetry hears of, once it is committed."""
 
-Command = (
-    Publish
-    | Dispatch
-    | Remember
-    | StoreQueued
-    | MarkSeen
-    | Share
-    | Forward
-    | Forget
-    | AskModel
-    | CallModel
-    | AbortModel
-    | NoteWait
-    | NoteSubAgent
-    | NoteHook
-)
+ModelCommand = AskModel | CallModel | AbortModel
+StateCommand = Remember | StoreQueued | MarkSeen | Share | Forget
+Command = Note | Dispatch | Forward | ModelCommand | StateCommand

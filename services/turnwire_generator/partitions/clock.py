@@ -16,7 +16,7 @@ from typing import NamedTuple
 from aiokafka import TopicPartition
 
 from turnwire_generator.commit.pending import PendingCommit
-from turnwire_generator.state.formats import Probe, ProbeAnswer
+from turnwire_generator.state.formats import PROBE_KEY, Probe, ProbeAnswer, encode
 from turnwire_generator.topics import input_topics
 from turnwire_schemas.config import Config
 
@@ -120,4 +120,4 @@ class Clock:
                 del self._unanswered[key]
 
     def _send(self, number: int, probe: Probe | ProbeAnswer) -> None:
-        self._pending.send(self._pending.outbox.probe(number, probe))
+        self._pending.send(self._pending.outbox.to_owner(number, PROBE_KEY, encode(probe)))

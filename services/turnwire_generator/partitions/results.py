@@ -10,7 +10,7 @@ from turnwire_generator.commit.pending import PendingCommit
 from turnwire_generator.conversation import Address
 from turnwire_generator.conversation.inputs import ReportArrived, ResultArrived
 from turnwire_generator.partitions.conversations import Conversations
-from turnwire_generator.state.formats import ForwardedReport
+from turnwire_generator.state.formats import REPORT_KEY, ForwardedReport, encode
 from turnwire_generator.telemetry import metrics
 from turnwire_schemas.calls import DeferredResult, ReplyTo, Report, Result
 from turnwire_schemas.config import Config
@@ -54,7 +54,7 @@ class ResultReader:
         if isinstance(report, DeferredResult):
             report = report.cut_to(self._config.executors[executor].max_result_bytes)
         forwarded = ForwardedReport(executor, msgspec.Raw(report.encode()))
-        record = self._pending.outbox.report(report.partition, forwarded)
+        record = self._pending.outbox.to_owner(report.partition, REPORT_KEY, encode(forwarded))
         if len(record.value) <= self._pending.outbox.limit.bytes:
             self._pending.send(record)
         else:
