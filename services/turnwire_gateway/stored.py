@@ -6,6 +6,7 @@ The index adds what only events say. It stands in, marked as partial, when no ge
 import asyncio
 import sqlite3
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 from turnwire.client import reading
@@ -18,7 +19,6 @@ from turnwire_gateway.gateway import Gateway
 from turnwire_gateway.index import queries
 from turnwire_gateway.index.views import Conversation, ConversationPage, Inbox, WaitingCall
 from turnwire_schemas.queries import (
-    ApprovalsPart,
     ApprovalsQuery,
     ListQuery,
     PageT,
@@ -28,6 +28,7 @@ from turnwire_schemas.queries import (
 )
 
 T = TypeVar("T")
+_Ask = Callable[[list[GatewayClient]], Awaitable[T]]
 
 _PATIENCE_S = 3
 """For a read that the index can stand in for."""
@@ -45,13 +46,14 @@ async def page(gateway: Gateway, client: str, query: Query[PageT]) -> PageT:
 async def conversation(gateway: Gateway, client: str, name: str) -> Conversation | None:
     """None also if no generator answers."""
 
-    async def ask(connection: GatewayClient) -> list[Conversation]:
+    async def ask(connections: list[GatewayClient]) -> list[Conversation]:
+        [connection] = connections
         home = partition_of(name, len(await connection.partitions()))
         first = ListQuery(prefix=name, by_id=True, limit=1)
         part = await connection.query(first, partition=home, timeout_s=_PATIENCE_S)
         return [Conversation(client=client, **vars(each)) for each in part.conversations]
 
-    [found] = await _ask_each(gateway, [client], ask) or [[]]
+    found = await _if_answered(gateway, [client], ask) or []
     return next((each for each in found if each.conversation_id == name), None)
 
 
@@ -65,15 +67,7 @@ async def conversations(
     limit: int,
     cursor: str | None,
 ) -> ConversationPage:
-    async def ask(connection: GatewayClient) -> list[tuple[list[Conversation], Position | None]]:
-        client = connection.settings.client
-        parts = await connection.query_all(query, timeout_s=_PATIENCE_S)
-        return [
-            ([Conversation(client=client, **vars(each)) for each in part.conversations], part.until)
-            for part in parts
-        ]
-
-    async def from_the_index(*, partial: bool) -> ConversationPage:
+    async def from_the_index(*, is_partial: bool) -> ConversationPage:
         page = await database.run(
             queries.conversations,
             only,
@@ -83,7 +77,7 @@ async def conversations(
             cursor=cursor,
             user=user,
         )
-        return page.model_copy(update={"partial": partial})
+        return page.model_copy(update={"partial": is_partial})
 
     after = _position(cursor)
     query = ListQuery(
@@ -92,40 +86,32 @@ async def conversations(
     clients, database = _clients(gateway, only), gateway.index.database
     if state in _ENDED_BADLY and user is None:
         await gateway.index.catch_up(clients)
-        return await from_the_index(partial=False)
-    if (answers := await _ask_beside_the_index(gateway, clients, ask)) is None:
-        return await from_the_index(partial=True)
-    parts = [part for each in answers for part in each]
-    found, until = reading.merge(parts, reading.listed_at, limit, descending=True)
+        return await from_the_index(is_partial=False)
+    ask = partial(reading.listed, query=query, timeout_s=_PATIENCE_S)
+    if (found := await _ask_beside_the_index(gateway, clients, ask)) is None:
+        return await from_the_index(is_partial=True)
+    listed = [Conversation(client=client, **vars(each)) for client, each in found.items]
     return ConversationPage(
-        conversations=await database.run(_as_events_tell, found), next=_cursor(until)
+        conversations=await database.run(_as_events_tell, listed), next=_cursor(found.until)
     )
 
 
 async def approvals(
     gateway: Gateway, only: str | None, *, name: str | None, limit: int, cursor: str | None
 ) -> Inbox:
-    async def ask(connection: GatewayClient) -> list[tuple[str, ApprovalsPart]]:
-        parts = await reading.approval_parts(connection, query, timeout_s=_PATIENCE_S)
-        return [(connection.settings.client, part) for part in parts]
-
     if name == "":
         return Inbox(approvals=[], total=0, next=None)
     query = ApprovalsQuery(conversation_id=name, after=_position(cursor), limit=limit)
     clients, database = _clients(gateway, only), gateway.index.database
-    if (answers := await _ask_beside_the_index(gateway, clients, ask)) is None:
+    ask = partial(reading.waiting, query=query, timeout_s=_PATIENCE_S)
+    if (found := await _ask_beside_the_index(gateway, clients, ask)) is None:
         page = await database.run(queries.inbox, only, limit=limit, cursor=cursor, name=name)
         return page.model_copy(update={"partial": True})
-    parts = [part for each in answers for part in each]
-    calls = [
-        ([WaitingCall(client=client, **vars(each)) for each in part.approvals], part.until)
-        for client, part in parts
-    ]
-    found, until = reading.merge(calls, reading.asked_at, limit)
+    calls = [WaitingCall(client=client, **vars(each)) for client, each in found.items]
     return Inbox(
-        approvals=await database.run(queries.as_asked, found),
-        total=sum([part.total for _, part in parts]),
-        next=_cursor(until),
+        approvals=await database.run(queries.as_asked, calls),
+        total=found.total,
+        next=_cursor(found.until),
     )
 
 
@@ -142,10 +128,8 @@ def _as_events_tell(db: sqlite3.Connection, found: list[Conversation]) -> list[C
     return told
 
 
-async def _ask_beside_the_index(
-    gateway: Gateway, clients: list[str], ask: Callable[[GatewayClient], Awaitable[T]]
-) -> list[T] | None:
-    asking = asyncio.ensure_future(_ask_each(gateway, clients, ask))
+async def _ask_beside_the_index(gateway: Gateway, clients: list[str], ask: _Ask[T]) -> T | None:
+    asking = asyncio.ensure_future(_if_answered(gateway, clients, ask))
     try:
         await gateway.index.catch_up(clients)
         return await asking
@@ -153,17 +137,11 @@ async def _ask_beside_the_index(
         asking.cancel()
 
 
-async def _ask_each(
-    gateway: Gateway, clients: list[str], ask: Callable[[GatewayClient], Awaitable[T]]
-) -> list[T] | None:
-    """None if the generators do not answer for all of them."""
-
-    async def ask_for(client: str) -> T:
-        return await ask(await gateway.clients.get(client))
-
+async def _if_answered(gateway: Gateway, clients: list[str], ask: _Ask[T]) -> T | None:
     try:
         async with asyncio.timeout(_PATIENCE_S):
-            return await together(map(ask_for, clients))
+            connections = await together(map(gateway.clients.get, clients))
+        return await ask(connections)
     except (SetupError, TurnError, TimeoutError):
         return None
 

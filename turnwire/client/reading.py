@@ -1,13 +1,15 @@
-"""Makes whole reads out of pages, and a client's lists out of its partitions' parts."""
+"""Makes whole reads out of pages, and lists out of the parts that partitions give."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from turnwire.client.connection import Connection
+from turnwire.client.queries import together
 from turnwire_schemas.queries import (
     DEFAULT_TIMEOUT_S,
-    MAX_LIMIT,
     Approvals,
     ApprovalsPart,
     ApprovalsQuery,
@@ -21,6 +23,18 @@ from turnwire_schemas.queries import (
 )
 
 T = TypeVar("T")
+
+_MAX_ROUNDS = 8
+"""For a page. It then stays short."""
+
+
+@dataclass(slots=True)
+class Found(Generic[T]):
+    items: list[tuple[str, T]]
+    """Each with its client."""
+    until: Position | None
+    """How far it has looked, if not to the end."""
+    total: int = 0
 
 
 async def history(connection: Connection, query: HistoryQuery, *, whole: bool) -> History:
@@ -36,13 +50,9 @@ async def history(connection: Connection, query: HistoryQuery, *, whole: bool) -
 
 
 async def conversations(connection: Connection, query: ListQuery, *, whole: bool) -> Conversations:
-    async def read(after: Position | None) -> tuple[list[StoredConversation], Position | None]:
-        parts = await connection.query_all(query.model_copy(update={"after": after}))
-        pairs = [(part.conversations, part.until) for part in parts]
-        return merge(pairs, listed_at, MAX_LIMIT if whole else query.limit, descending=True)
-
-    found, until = await _gather(read, query.after, whole)
-    return Conversations(conversations=found, next=until and cursor_of(until))
+    found = await listed([connection], query, whole=whole)
+    following = found.until and cursor_of(found.until)
+    return Conversations(conversations=[each for _, each in found.items], next=following)
 
 
 async def approvals(
@@ -52,60 +62,62 @@ async def approvals(
     whole: bool,
     timeout_s: float = DEFAULT_TIMEOUT_S,
 ) -> Approvals:
-    totals: list[int] = []
-
-    async def read(after: Position | None) -> tuple[list[WaitingApproval], Position | None]:
-        following = query.model_copy(update={"after": after})
-        parts = await approval_parts(connection, following, timeout_s=timeout_s)
-        totals.append(sum([part.total for part in parts]))
-        pairs = [(part.approvals, part.until) for part in parts]
-        return merge(pairs, asked_at, MAX_LIMIT if whole else query.limit)
-
-    found, until = await _gather(read, query.after, whole)
-    return Approvals(approvals=found, total=totals[-1], next=until and cursor_of(until))
+    found = await waiting([connection], query, whole=whole, timeout_s=timeout_s)
+    following = found.until and cursor_of(found.until)
+    return Approvals(approvals=[each for _, each in found.items], total=found.total, next=following)
 
 
-async def approval_parts(
-    connection: Connection, query: ApprovalsQuery, *, timeout_s: float = DEFAULT_TIMEOUT_S
-) -> list[ApprovalsPart]:
-    if query.conversation_id:
-        return [await connection.query(query, timeout_s=timeout_s)]
-    return await connection.query_all(query, timeout_s=timeout_s)
-
-
-def merge(
-    parts: Iterable[tuple[Sequence[T], Position | None]],
-    position: Callable[[T], Position],
-    limit: int,
+async def listed(
+    connections: Sequence[Connection],
+    query: ListQuery,
     *,
-    descending: bool = False,
-) -> tuple[list[T], Position | None]:
-    """Return the first items, and where the next page starts.
+    whole: bool = False,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+) -> Found[StoredConversation]:
+    async def ask(
+        connection: Connection, after: Position | None
+    ) -> list[Found[StoredConversation]]:
+        asked = query.model_copy(update={"after": after, "limit": share})
+        return [
+            Found([(connection.settings.client, each) for each in part.conversations], part.until)
+            for part in await connection.query_all(asked, timeout_s=timeout_s)
+        ]
 
-    Args:
-        parts: Each part's items, and how far it has looked. Past that, it may have more to come.
-        position: An item's place in the order.
-        limit: The most items to return.
-        descending: The order.
-    """
-    items: list[T] = []
-    ends: list[Position] = []
-    for found, until in parts:
-        items += found
-        ends += [until] if until else []
-    items.sort(key=position, reverse=descending)
-    end = (max if descending else min)(ends, default=None)
-    if end:
-        items = [i for i in items if (position(i) >= end if descending else position(i) <= end)]
-    return items[:limit], position(items[limit - 1]) if len(items) > limit else end
+    def position(each: StoredConversation) -> Position:
+        return _milliseconds(each.updated_at), each.conversation_id
+
+    share = _share(query.limit, len(await connections[0].partitions()))
+    limit = None if whole else query.limit
+    return await _gather(connections, ask, position, query.after, limit, descending=True)
 
 
-def listed_at(conversation: StoredConversation) -> Position:
-    return _milliseconds(conversation.updated_at), conversation.conversation_id
+async def waiting(
+    connections: Sequence[Connection],
+    query: ApprovalsQuery,
+    *,
+    whole: bool = False,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+) -> Found[WaitingApproval]:
+    async def parts(connection: Connection, after: Position | None) -> list[ApprovalsPart]:
+        asked = query.model_copy(update={"after": after})
+        if query.conversation_id:
+            return [await connection.query(asked, timeout_s=timeout_s)]
+        share = _share(query.limit, len(await connection.partitions()))
+        return await connection.query_all(
+            asked.model_copy(update={"limit": share}), timeout_s=timeout_s
+        )
 
+    async def ask(connection: Connection, after: Position | None) -> list[Found[WaitingApproval]]:
+        client = connection.settings.client
+        return [
+            Found([(client, each) for each in part.approvals], part.until, part.total)
+            for part in await parts(connection, after)
+        ]
 
-def asked_at(approval: WaitingApproval) -> Position:
-    return _milliseconds(approval.time), approval.call_id
+    def position(each: WaitingApproval) -> Position:
+        return _milliseconds(each.time), each.call_id
+
+    return await _gather(connections, ask, position, query.after, None if whole else query.limit)
 
 
 def cursor_of(position: Position) -> str:
@@ -125,13 +137,38 @@ def _milliseconds(time: datetime) -> int:
     return round(time.timestamp() * 1000)
 
 
+def _share(limit: int, partitions: int) -> int:
+    """What to ask of each partition, so that one round nearly always fills a page."""
+    even = limit / partitions
+    return min(limit, math.ceil(even + 2 * math.sqrt(even)) + 1)
+
+
 async def _gather(
-    read: Callable[[Position | None], Awaitable[tuple[list[T], Position | None]]],
+    connections: Sequence[Connection],
+    ask: Callable[[Connection, Position | None], Awaitable[list[Found[T]]]],
+    position: Callable[[T], Position],
     after: Position | None,
-    whole: bool,
-) -> tuple[list[T], Position | None]:
-    found, until = await read(after)
-    while until and (whole or not found):
-        more, until = await read(until)
-        found += more
-    return found, until
+    limit: int | None,
+    *,
+    descending: bool = False,
+) -> Found[T]:
+    """Each round keeps what lies before the nearest place where a part stopped looking."""
+    found, rounds = Found[T]([], after), 0
+    while True:
+        answers = await together([ask(connection, found.until) for connection in connections])
+        parts = [part for each in answers for part in each]
+        ends = sorted([part.until for part in parts if part.until], reverse=descending)
+        items = [item for part in parts for item in part.items]
+        items.sort(key=lambda item: position(item[1]), reverse=descending)
+        found.until, found.total = next(iter(ends), None), sum([part.total for part in parts])
+        for item in items:
+            place = position(item[1])
+            if ends and (place < ends[0] if descending else place > ends[0]):
+                break
+            if len(found.items) == limit:
+                found.until = position(found.items[-1][1])
+                break
+            found.items.append(item)
+        rounds += 1
+        if found.until is None or (limit and (len(found.items) == limit or rounds == _MAX_ROUNDS)):
+            return found

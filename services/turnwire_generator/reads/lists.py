@@ -19,7 +19,7 @@ from turnwire_schemas.queries import (
     StoredConversation,
 )
 
-_MAX_LOOKED_AT = 250
+_MAX_LOOKED_AT = 100
 """For one page, however few of them match."""
 _MAX_TURN_MESSAGES = 100
 

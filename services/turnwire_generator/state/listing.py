@@ -29,6 +29,7 @@ CREATE INDEX by_call_id ON approvals (call_id);
 """
 TABLES = "heads", "approvals"
 _TAG_BYTES = 3
+_FEW = 2000
 
 Holds = Literal["open", "history", "nothing"]
 _AT_LEAST = {"open": ["holds = 'open'"], "history": ["holds != 'nothing'"], "nothing": []}
@@ -117,7 +118,7 @@ class Listing:
         tables = "heads CROSS JOIN conversations"
         if user is not None:
             conditions.append("user = :user")
-        elif by_id or prefix:
+        elif by_id or (prefix and self._are_few(start, end)):
             tables = "conversations CROSS JOIN heads"
         else:
             conditions.append("client = :client")
@@ -133,6 +134,11 @@ class Listing:
             values | {"start": start, "end": end, "key": f"{client}/{name}".encode()},
         )
         return (Listed(active_at, _name(key)) for active_at, key in rows)
+
+    def _are_few(self, start: bytes, end: bytes) -> bool:
+        """Few are quicker to sort, and many are quicker to come across in order."""
+        query = "SELECT 1 FROM conversations WHERE conversation >= ? AND conversation < ?"
+        return not self._db.execute(f"{query} LIMIT 1 OFFSET ?", (start, end, _FEW)).fetchone()
 
     def active_at(self, key: bytes) -> int | None:
         query = "SELECT active_at FROM conversations JOIN heads USING (number)"
