@@ -196,6 +196,30 @@ async def test_lists_go_by_user_prefix_and_state_also_after_a_restore():
 
 
 @simulated
+async def test_a_list_says_how_each_latest_turn_ended():
+    sim = Simulation()
+    sim.send("failed", content="renew", deadline_s=1)
+    sim.send("cancelled", content="renew")
+    sim.send("cancelled", type="cancel")
+    sim.send("completed", **notes("Hi"))
+    await sim.wait(4)
+    listed = await everywhere(sim, "conversations")
+    assert [each["state"] == each["conversation_id"] for each in listed] == [True] * 3
+
+
+@simulated
+async def test_a_standing_has_the_task_of_a_sub_agent_and_what_it_waits_for():
+    sim = team()
+    sim.send(content="b:renew")
+    await sim.wait(1)
+    waits = (await read(sim, {"type": "standing", "conversation_id": "c"}))["waits"]
+    assert [(each["type"], each["arguments"]) for each in waits] == [
+        ("tool.called", {"task": "renew"}),
+        ("approval.requested", {}),
+    ]
+
+
+@simulated
 async def test_an_erased_user_is_not_in_the_cache_file(tmp_path):
     sim = Simulation(0, tmp_path)
     sim.send(content="renew", user="ada@example.com")

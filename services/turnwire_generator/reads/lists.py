@@ -7,9 +7,11 @@ from turnwire_generator.conversation import Conversation
 from turnwire_generator.conversation.state import MAIN
 from turnwire_generator.conversation.transition import moment
 from turnwire_generator.conversation.waits import ForApproval, ForClient, ForDeferred
-from turnwire_generator.prompt import AssistantMessage, StoredMessage, UserMessage
+from turnwire_generator.prompt import AssistantMessage, Correction, StoredMessage, UserMessage
 from turnwire_generator.reads.view import View
+from turnwire_generator.state.formats import decode_seen
 from turnwire_generator.state.listing import Holds, Listed
+from turnwire_schemas.events import TurnCancelled
 from turnwire_schemas.queries import (
     OPEN_STATES,
     PREVIEW_CHARS,
@@ -77,14 +79,14 @@ def _summary(view: View, row: Listed, conversation: Conversation) -> StoredConve
         conversation_id=row.conversation_id,
         seq=conversation.seq,
         updated_at=moment(row.active_at / 1000),
-        state=_state(conversation, latest),
+        state=_state(view, row.conversation_id, conversation, latest),
         agent=agent_of(view, conversation, latest),
         preview=said and said[:PREVIEW_CHARS],
         user=conversation.user,
     )
 
 
-def _state(conversation: Conversation, latest: list[StoredMessage]) -> State:
+def _state(view: View, name: str, conversation: Conversation, latest: list[StoredMessage]) -> State:
     for turn in conversation.turns.values():
         is_held_up = turn.waiting_for != "background" or conversation.turn is None
         for wait in (call.wait for call in turn.calls):
@@ -97,8 +99,17 @@ def _state(conversation: Conversation, latest: list[StoredMessage]) -> State:
         return "scheduled" if conversation.scheduled else "running"
     if not conversation.length:
         return "erased"
-    # Format version 1 has only these words to say so.
-    words = next((m.content for m in latest if isinstance(m, AssistantMessage)), "")
-    if not words.startswith("[No reply was given"):
-        return "completed"
-    return "failed" if "failed" in words else "cancelled"
+    last = next((each for each in latest if not isinstance(each, Correction)), None)
+    if isinstance(last, AssistantMessage):
+        if not last.failed:
+            return "completed"
+        return "failed" if "the turn failed" in last.content else "cancelled"
+    return _ending(view, name, conversation.seq)
+
+
+def _ending(view: View, name: str, seq: int) -> State:
+    """Format version 1 left a turn with no reply unmarked, but kept its ending for a week."""
+    for _, value in islice(view.store.slots(view.address(name), "seen.", "seen/"), _MAX_LOOKED_AT):
+        if (ending := decode_seen(value).outcome) and ending.seq == seq:
+            return "cancelled" if isinstance(ending, TurnCancelled) else "failed"
+    return "completed"

@@ -75,6 +75,8 @@ def _waits(view: View, name: str, conversation: Conversation) -> Iterator[WaitEv
             case ForClient():
                 yield ToolRequested(**fields)
             case ForSubAgent():
+                _, task, _ = next(view.store.walk(view.address(name), call.id, 0))
+                fields["arguments"] = {"task": task.content}
                 yield ToolCalled(**fields, executor="")
             case Dispatched():
                 yield ToolCalled(**fields, executor=wait.executor)
