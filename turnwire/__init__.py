@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from turnwire.tools.deferred import Deferred as Deferred
     from turnwire_schemas.events import AgentChanged as AgentChanged
     from turnwire_schemas.events import ApprovalRequested as ApprovalRequested
+    from turnwire_schemas.events import AttemptFailed as AttemptFailed
     from turnwire_schemas.events import ConversationAppended as ConversationAppended
     from turnwire_schemas.events import ConversationErased as ConversationErased
     from turnwire_schemas.events import ConversationForked as ConversationForked
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from turnwire_schemas.events import Error as Error
     from turnwire_schemas.events import ErrorCode as ErrorCode
     from turnwire_schemas.events import Event as Event
+    from turnwire_schemas.events import MessageQueued as MessageQueued
     from turnwire_schemas.events import MessageScheduled as MessageScheduled
     from turnwire_schemas.events import RequestRejected as RequestRejected
     from turnwire_schemas.events import RequestRepeated as RequestRepeated

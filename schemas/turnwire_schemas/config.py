@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -307,9 +308,17 @@ class OperatorConfig(Section):
     """Those that a rule's `approvers` can name."""
 
 
+def _links_to_a_trace(url: str) -> str:
+    if not (url.startswith(("http://", "https://")) and "{trace_id}" in url):
+        raise ValueError("it must be an http or https URL with {trace_id} in it")
+    return url
+
+
 class GatewayConfig(Section):
     operators: dict[Name, OperatorConfig] = {}
     """The people who may use the console, each with a token of their own."""
+    trace_url: Annotated[str, AfterValidator(_links_to_a_trace)] | None = None
+    """Where the console links a trace id to. `{trace_id}` in it stands for the id."""
 
 
 class KafkaConfig(Section):

@@ -100,6 +100,15 @@ class MessageScheduled(ConversationEvent):
     not_before: datetime
 
 
+class MessageQueued(ConversationEvent):
+    """A message waits for the turns before it, or for a generator that has its agent."""
+
+    type: Literal["message.queued"] = "message.queued"
+    content: str
+    """Its first 16 KiB. Empty if it has yet to pass a hook."""
+    received_at: datetime
+
+
 class TurnStarted(ConversationEvent):
     """A message left the queue and its turn began."""
 
@@ -116,6 +125,18 @@ class TurnStarted(ConversationEvent):
     """The conversation's."""
     images: list[str] | None = _if_set()
     """The ids of the images in `content` and `history`, where each is `[image <id>]`."""
+    hooks_since: datetime | None = _if_set()
+    """When its text began to wait for hooks, if it had any to pass."""
+
+
+class AttemptFailed(StepEvent):
+    """A call to a model failed. The step is tried again, there or at the agent's next model."""
+
+    type: Literal["attempt.failed"] = "attempt.failed"
+    step: int
+    model: str
+    started_at: datetime
+    cause: str
 
 
 class StepFinished(StepEvent):
@@ -138,6 +159,8 @@ class StepFinished(StepEvent):
     """The one that answered, by its name in the configuration. Null if not recorded."""
     agent_version: str | None = None
     """Changes whenever the agent's configuration does."""
+    hooks_since: datetime | None = _if_set()
+    """When its text began to wait for hooks, if it had any to pass."""
 
 
 class ApprovalRequested(StepEvent):
@@ -173,6 +196,8 @@ class ToolCalled(StepEvent):
     """The `by` of its approval."""
     decision_id: str | None = None
     """The `request_id` of its approval."""
+    edited: bool | None = _if_set()
+    """The approver changed `arguments`. Those of the model are in `approval.requested`."""
 
 
 class ToolRequested(StepEvent):
@@ -233,6 +258,10 @@ class ToolFinished(ToolOutcome):
     """The `request_id` of the approval, `result` or `cancel` that decided it."""
     images: list[str] | None = _if_set()
     """The ids of the images in `content`."""
+    arguments: JsonObject | None = _if_set()
+    """Those of a call that was refused as `invalid`, and so has no other event. Up to 16 KiB."""
+    hooks_since: datetime | None = _if_set()
+    """When its text began to wait for hooks, if it had any to pass."""
 
 
 class ToolLateResult(ToolOutcome):
@@ -265,14 +294,40 @@ class TurnCompleted(ConversationEvent):
     """The model stopped at its token limit, or the server's content filter stopped it."""
 
 
-class TurnFailed(ConversationEvent):
+class Unstarted(Record):
+    """The message of a turn that has no `turn.started`."""
+
+    agent: str
+    received_at: datetime
+    content: str = ""
+    """Its first 16 KiB, if it was refused as it was read and had no hook to pass."""
+
+
+class Unfinished(Record):
+    """The model call that a turn ended in."""
+
+    step: int
+    model: str
+    started_at: datetime
+    content: str = ""
+    """The first 64 KiB of what had been streamed. It is not part of the history."""
+
+
+class TurnEndedEarly(ConversationEvent):
+    unstarted: Unstarted | None = _if_set()
+    unfinished: Unfinished | None = _if_set()
+    hooks_since: datetime | None = _if_set()
+    """When its text began to wait for hooks, if it had any to pass."""
+
+
+class TurnFailed(TurnEndedEarly):
     """Terminal: the turn has no reply."""
 
     type: Literal["turn.failed"] = "turn.failed"
     error: Error
 
 
-class TurnCancelled(ConversationEvent):
+class TurnCancelled(TurnEndedEarly):
     """Terminal: the turn was stopped on request."""
 
     type: Literal["turn.cancelled"] = "turn.cancelled"
@@ -359,7 +414,9 @@ class ConversationErased(ConversationEvent):
 
 TurnEvent = (
     MessageScheduled
+    | MessageQueued
     | TurnStarted
+    | AttemptFailed
     | StepFinished
     | ApprovalRequested
     | ToolCalled

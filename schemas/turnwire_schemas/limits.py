@@ -25,6 +25,10 @@ MAX_CLIENT_RESULT_BYTES = 256 * 1024
 MAX_IMAGES = 100
 """In a request, in a result, and in a prompt."""
 MAX_IMAGE_PIXELS = 50_000_000
+MAX_EXCERPT_BYTES = 16 * 1024
+"""Of a waiting or refused message, or of a refused call's arguments, in an event."""
+MAX_UNFINISHED_BYTES = 64 * 1024
+"""Of the text of a model call that was cut short, in its turn's last event."""
 MAX_NOTE_CHARS = 2000
 MAX_DEFERRAL_S = 30 * 24 * 3600
 MAX_SCHEDULE_S = 366 * 24 * 3600

@@ -101,7 +101,8 @@ def test_messages_wait_for_a_fork_that_comes_in_several_parts():
         source.say("x" * 300_000), source.reply()
     *first, last = ask_for_copy(source, fork, request_id="f")
     assert len(first) > 3
-    assert fork.say() == [event for each in first for event in fork.feed(each)] == []
+    assert brief(fork.say()) == ["message.queued"]
+    assert [event for each in first for event in fork.feed(each)] == []
     repeat = Fork(conversation_id="c", source="s", request_id="f")
     assert fork.send(repeat)[0].ended is False
     assert brief(fork.feed(last)) == ["conversation.forked", "turn.started"]

@@ -19,7 +19,7 @@ NOTE = Append(conversation_id="c", messages=[{"role": "assistant", "content": "n
 def test_messages_and_appends_wait_their_turn():
     driver = Driver()
     driver.say("one")
-    assert driver.send(NOTE) + driver.say("two") == []
+    assert brief(driver.send(NOTE) + driver.say("two")) == ["message.queued"]
     assert brief(driver.reply("eins"))[1:] == [
         "turn.completed",
         "conversation.appended",
@@ -42,6 +42,7 @@ def test_an_interrupt_cancels_running_and_queued_turns_but_keeps_appends():
     assert brief(driver.say(when_busy="interrupt")) == [
         "turn.cancelled interrupted",
         "turn.cancelled interrupted",
+        "message.queued",
         "conversation.appended",
         "turn.started",
     ]
@@ -132,7 +133,7 @@ def test_erasing_leaves_only_seq_and_request_ids():
         "request.rejected not_applicable",
         "conversation.erased",
     ]
-    assert (driver.state, driver.history) == (Conversation(seq=8), {})
+    assert (driver.state, driver.history) == (Conversation(seq=9), {})
     assert driver.say(request_id="r")[0].outcome is None
 
 
@@ -170,7 +171,8 @@ def test_a_time_to_live_holds_until_another_is_given():
 def test_a_message_for_an_unknown_agent_waits_and_then_leaves_no_trace(is_rolling_out, patience_s):
     driver = Driver()
     driver.is_rolling_out = is_rolling_out
-    assert driver.say(agent="b") + driver.say("next") + driver.wait(patience_s - 1) == []
+    assert brief(driver.say(agent="b") + driver.say("next")) == ["message.queued"] * 2
+    assert driver.wait(patience_s - 1) == []
     assert brief(driver.wait(1)) == ["turn.failed unknown_agent", "turn.started"]
     assert driver.prompt().messages == [UserMessage("next")]
 

@@ -17,6 +17,7 @@ from turnwire_schemas.events import (
     ApprovalRequested,
     ConversationErased,
     Event,
+    MessageQueued,
     MessageScheduled,
     StepFinished,
     Terminal,
@@ -98,7 +99,7 @@ class Overview:
                 self.handed_to, self.previous_agent = event.agent, event.previous
             case ConversationErased():
                 self.handed_to = self.previous_agent = None
-            case MessageScheduled():
+            case MessageScheduled() | MessageQueued():
                 self.waiting[event.request_id] = QueuedRequest(
                     **event.model_dump(exclude={"type"}), type="message"
                 )

@@ -9,7 +9,9 @@ from turnwire_ops.terminal import err, line, out, plain, spelled
 from turnwire_schemas.events import (
     AgentChanged,
     ApprovalRequested,
+    AttemptFailed,
     Event,
+    MessageQueued,
     MessageScheduled,
     RequestRejected,
     StepEvent,
@@ -135,6 +137,10 @@ def describe(event: Event) -> Text | None:
             return _short(f"⇒ {event.agent} takes over from {event.previous}", "blue")
         case MessageScheduled():
             return _short(f"… scheduled for {clock(event.not_before)}: {event.content}", "dim")
+        case MessageQueued():
+            return _short(f"… queued: {event.content}", "dim")
+        case AttemptFailed():
+            return _short(f"! a call to the model {event.model} failed: {event.cause}", "yellow")
         case TurnFailed() | RequestRejected():
             return line(f"  ! {event.error.code}: {event.error.message}", "red")
         case TurnCancelled():

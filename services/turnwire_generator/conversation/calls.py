@@ -33,12 +33,15 @@ from turnwire_generator.conversation.waits import (
     ForHooks,
     OpenCall,
     Timed,
+    Unchecked,
     Wait,
 )
 from turnwire_generator.prompt import NO_IMAGES, Picture, ToolMessage
 from turnwire_generator.values import replace
+from turnwire_schemas.base import JsonObject
 from turnwire_schemas.calls import OUTCOME_UNKNOWN, Call, Status, Withdrawal, user_group
 from turnwire_schemas.events import ToolCalled, ToolFinished
+from turnwire_schemas.limits import MAX_EXCERPT_BYTES
 
 _RESULT_GRACE_S = 2
 """A live executor reports a timeout itself, and knows better whether the call had started."""
@@ -110,6 +113,7 @@ def announce(t: Transition, call: OpenCall, executor: str) -> None:
         executor=executor,
         decided_by=call.decided_by,
         decision_id=call.decision_id,
+        edited=call.edited or None,
     )
     t.publish(called, t.turn.ticket)
 
@@ -225,6 +229,8 @@ def finish(
         decided_by=call.decided_by,
         decision_id=call.decision_id,
         images=[image.id for image in shown] or None,
+        arguments=_unannounced_arguments(call) if status == "invalid" else None,
+        hooks_since=t.take_hook_wait(),
         **outcome(status, content, original_bytes),
     )
     t.publish(finished, turn.ticket)
@@ -238,6 +244,11 @@ def finish(
     else:
         result = ToolMessage(content, call.id, call.tool, failed=status != "ok", images=shown)
         t.commands.append(Remember(t.focus, call.index, result))
+
+
+def _unannounced_arguments(call: OpenCall) -> JsonObject | None:
+    fits = len(msgspec.json.encode(call.arguments)) <= MAX_EXCERPT_BYTES
+    return call.arguments if fits and isinstance(call.wait, Unchecked) else None
 
 
 class Outcome(TypedDict):

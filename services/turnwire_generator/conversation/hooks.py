@@ -108,8 +108,9 @@ def screen(
         is_hook=True,
     )
     t.commands.append(Dispatch(executor, call, ticket))
+    since, t.hooks_since = t.hooks_since or t.now, None
     wait = ForExecutor(t.now, expires_at + _GRACE_S, executor)
-    screening = Screening(subject, tuple(texts), tuple(hooks), ticket, context, wait)
+    screening = Screening(subject, tuple(texts), tuple(hooks), ticket, context, wait, since)
     screenings = {**t.conversation.screenings, call.call_id: screening}
     t.conversation = replace(t.conversation, screenings=screenings)
     return screening

@@ -99,6 +99,14 @@ class AttemptFailed(ModelInput, frozen=True):
     cause: str
 
 
+class AttemptLost(ModelInput, frozen=True):
+    """A call to a model came to nothing, and the step goes on. This only tells of it."""
+
+    model: str
+    started_at: float
+    cause: str
+
+
 class ModelFailed(ModelInput, frozen=True):
     error: Error
 
@@ -146,6 +154,7 @@ Input = (
     | ModelAnswered
     | PromptRefused
     | AttemptFailed
+    | AttemptLost
     | ModelFailed
     | TimePassed
     | ReleaseNext

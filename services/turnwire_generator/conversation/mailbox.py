@@ -30,6 +30,7 @@ from turnwire_schemas.events import (
     ConversationErased,
     Error,
     ErrorCode,
+    MessageQueued,
     MessageScheduled,
     RequestRepeated,
 )
@@ -57,7 +58,7 @@ def on_request(t: Transition, arrival: RequestArrived) -> None:
                 _accept(t, arrival, request)
         case Refusal():
             if not (request.is_message and _answer_repeat(t, ticket)):
-                _refuse(t, ticket, request.error, is_message=request.is_message)
+                _refuse(t, ticket, request.error, request)
         case Approval():
             approvals.on_decision(t, ticket, request)
         case ClientResult():
@@ -206,11 +207,15 @@ def _still_open(t: Transition, ticket: Ticket) -> RequestRepeated:
 
 def _accept(t: Transition, arrival: RequestArrived, request: Message | Append) -> None:
     if problem := images.problem_in(request):
-        _refuse(t, arrival.ticket, problem, is_message=isinstance(request, Message))
+        _refuse(t, arrival.ticket, problem, request)
     elif arrival.ticket.not_before and isinstance(request, Message):
         _schedule(t, arrival, request, arrival.ticket.not_before)
     else:
         _join_queue(t, arrival, request, may_start=True)
+    # Lists and erasure by user must find a conversation whose only message still waits.
+    user = request.user if isinstance(request, Message) and not t.conversation.user else None
+    if user and any(queued.ticket is arrival.ticket for queued in _waiting(t)):
+        t.conversation = replace(t.conversation, user=user)
 
 
 def _on_fork_part(t: Transition, ticket: Ticket, part: ForkPart) -> None:
@@ -241,12 +246,12 @@ def _schedule(t: Transition, arrival: RequestArrived, message: Message, at: floa
     ticket, scheduled = arrival.ticket, t.conversation.scheduled
     if at > ticket.received_at + MAX_SCHEDULE_S:
         problem = f"not_before: it is more than {MAX_SCHEDULE_S // DAY_S} days ahead."
-        turns.conclude(t, ticket, Error.of(ErrorCode.INVALID_REQUEST, problem))
+        turns.turn_away(t, ticket, Error.of(ErrorCode.INVALID_REQUEST, problem), message)
     elif not (rollout.may_start(t, ticket) or t.world.is_rolling_out()):
-        turns.conclude(t, ticket, rollout.refusal(t, ticket))
+        turns.turn_away(t, ticket, rollout.refusal(t, ticket), message)
     elif len(scheduled) >= t.world.config.generator.max_queued:
         problem = f"{len(scheduled)} messages are scheduled here, the most (`max_queued`)."
-        turns.conclude(t, ticket, Error.of(ErrorCode.OVERLOADED, problem))
+        turns.turn_away(t, ticket, Error.of(ErrorCode.OVERLOADED, problem), message)
     else:
         held = Queued(t.next_number(), ticket, is_message=True, is_scheduled=True)
         t.conversation = replace(t.conversation, scheduled=(*scheduled, held))
@@ -265,7 +270,7 @@ def _join_queue(
     lacks_agent = is_message and not rollout.may_start(t, ticket)
     when_busy = request.when_busy if isinstance(request, Message) else "queue"
     if lacks_agent and not rollout.is_worth_waiting(t, ticket, interrupts=when_busy == "interrupt"):
-        _refuse(t, ticket, rollout.refusal(t, ticket), is_message=True)
+        _refuse(t, ticket, rollout.refusal(t, ticket), request)
         return
     if when_busy == "interrupt":
         _cancel_turns(t, "interrupted")
@@ -275,12 +280,16 @@ def _join_queue(
         _start(t, ticket, request)
     elif when_busy == "reject" and is_busy:
         error = Error.of(ErrorCode.BUSY, "The conversation has an open turn.")
-        _refuse(t, ticket, error, is_message=is_message)
+        _refuse(t, ticket, error, request)
     elif when_busy == "queue" and is_busy and len(queue) >= max_queued:
         problem = f"{len(queue)} requests wait in this conversation, the most (`max_queued`)."
-        _refuse(t, ticket, Error.of(ErrorCode.OVERLOADED, problem), is_message=is_message)
+        _refuse(t, ticket, Error.of(ErrorCode.OVERLOADED, problem), request)
     else:
         _enqueue(t, arrival, Queued(t.next_number(), ticket, is_message))
+        if isinstance(request, Message) and (is_busy or lacks_agent):
+            content, received_at = turns.excerpt(t, ticket, request), moment(ticket.received_at)
+            queued = MessageQueued(**t.stamp(ticket), content=content, received_at=received_at)
+            t.publish(queued, ticket)
 
 
 def _start(t: Transition, ticket: Ticket, request: Written) -> None:
@@ -292,14 +301,18 @@ def _start(t: Transition, ticket: Ticket, request: Written) -> None:
         t.publish(appended, ticket)
         t.commands.append(MarkSeen(ticket.request_id, None))
     elif ticket.is_overdue(t.now):
-        turns.conclude(t, ticket, _TOO_LATE)
+        turns.turn_away(t, ticket, _TOO_LATE, request)
     else:
         turns.begin(t, ticket, request)
 
 
-def _refuse(t: Transition, ticket: Ticket, error: Error, *, is_message: bool) -> None:
-    if is_message:
-        turns.conclude(t, ticket, error)
+def _refuse(
+    t: Transition, ticket: Ticket, error: Error, request: Message | Append | Refusal
+) -> None:
+    if isinstance(request, Message):
+        turns.turn_away(t, ticket, error, request)
+    elif isinstance(request, Refusal) and request.is_message:
+        turns.turn_away(t, ticket, error)
     else:
         t.reject(ticket, error)
 
@@ -311,7 +324,7 @@ def _drop(t: Transition, queued: Queued, outcome: Error | turns.CancelReason) ->
     if isinstance(outcome, Error) and not queued.is_message:
         t.reject(queued.ticket, outcome)
     else:
-        turns.conclude(t, queued.ticket, outcome)
+        turns.turn_away(t, queued.ticket, outcome)
 
 
 def _cancel(t: Transition, ticket: Ticket, request_id: str | None) -> None:

@@ -35,6 +35,7 @@ from turnwire_generator.conversation.commands import Command
 from turnwire_generator.conversation.inputs import (
     ApplyFailed,
     AttemptFailed,
+    AttemptLost,
     Input,
     ModelAnswered,
     ModelFailed,
@@ -107,6 +108,8 @@ def _apply(t: Transition, happened: Input) -> None:
             _give_up(t, happened)
         case TimePassed():
             _apply_time(t, happened.until)
+        case AttemptLost():
+            steps.on_lost_attempt(t, happened)
         case _:
             assert_never(happened)
 

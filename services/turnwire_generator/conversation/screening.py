@@ -82,3 +82,5 @@ class Screening(Value, frozen=True):
     ticket: Ticket
     context: JsonObject
     wait: ForExecutor
+    since: float = 0
+    """When its first hook was called."""

@@ -21,14 +21,14 @@ from turnwire_generator.conversation import (
 )
 from turnwire_generator.conversation.commands import AbortModel, AskModel, CallModel, Share
 from turnwire_generator.conversation.equality import fingerprint
-from turnwire_generator.conversation.inputs import ModelAnswered, PromptRefused
+from turnwire_generator.conversation.inputs import AttemptLost, ModelAnswered, PromptRefused
 from turnwire_generator.conversation.screening import OfAnswer, Text
 from turnwire_generator.conversation.state import Turn
 from turnwire_generator.conversation.transition import Transition, moment
 from turnwire_generator.pictures import images_of, loaded
 from turnwire_generator.prompt import Answer, AssistantMessage, Basis, Correction, Prompt
 from turnwire_generator.values import replace
-from turnwire_schemas.events import Error, ErrorCode, StepFinished
+from turnwire_schemas.events import AttemptFailed, Error, ErrorCode, StepFinished
 from turnwire_schemas.limits import json_problem
 from turnwire_schemas.strict_json import read_value
 from turnwire_schemas.validation import CHECKS, Validator
@@ -96,6 +96,19 @@ def _call_model(t: Transition, prompt: Prompt, room: tuple[int, int] | None) -> 
     owes_a_call = turn.must_call and not turn.has_called_client
     is_private = owes_a_call or bool(hooks.of_turn(t, turn.ticket, "reply"))
     t.commands += Share(setup), CallModel(t.focus, turn, prompt, is_private)
+
+
+def on_lost_attempt(t: Transition, lost: AttemptLost) -> None:
+    turn = t.conversation.turns.get(lost.thread)
+    if turn and (turn.ticket.request_id, turn.step) == (lost.request_id, lost.step):
+        failed = AttemptFailed(
+            **t.step_stamp(turn.ticket),
+            step=lost.step,
+            model=lost.model,
+            started_at=moment(lost.started_at),
+            cause=lost.cause,
+        )
+        t.publish(failed, turn.ticket)
 
 
 def on_refusal(t: Transition, refused: PromptRefused) -> None:
@@ -186,6 +199,7 @@ def _use(
         omitted_messages=omitted,
         model=setup.model,
         agent_version=setup.agent_version,
+        hooks_since=t.take_hook_wait(),
     )
     t.publish(finished, t.turn.ticket)
     if refusal:

@@ -25,6 +25,13 @@ class Seen(Value, frozen=True):
     outcome: Terminal | None
 
 
+class RunningCall(Value, frozen=True):
+    """A call to a model that has not ended in an answer."""
+
+    started_at: float
+    streamed: str
+
+
 class Archive(Protocol):
     """The parts of the state that are too large to carry, as they were before this input."""
 
@@ -57,6 +64,8 @@ class World:
     """Whether there are signs of a configuration with other agents, clients or executors."""
     owned_since: float = 0
     """When this replica took the partition over."""
+    running_call: Callable[[Address, str], RunningCall | None] = lambda _address, _thread: None
+    """That of a thread, if it has a slot."""
 
 
 class Stamp(TypedDict):
@@ -93,6 +102,8 @@ class Transition:
         self.world = world
         self.commands: list[Command] = []
         self.focus = MAIN
+        self.hooks_since: float | None = None
+        """When the text that has just left its hooks began to wait for them."""
         self._before = conversation
 
     @contextmanager
@@ -231,6 +242,11 @@ class Transition:
             self.turn = replace(self.turn, basis=None)
             return replace(basis, end=0) if basis.end == self.thread.length else basis
         return None
+
+    def take_hook_wait(self) -> datetime | None:
+        """For the next event to be published, which has that text or tells of its refusal."""
+        since, self.hooks_since = self.hooks_since, None
+        return moment(since) if since else None
 
     def next_number(self) -> int:
         """For a request that has to wait. None is given up and taken again in one input."""

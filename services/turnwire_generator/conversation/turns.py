@@ -1,13 +1,14 @@
-"""How a turn opens and ends. Every terminal event is published by `conclude`."""
+"""How a turn opens and ends. Every terminal event is published by `_conclude`."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from datetime import datetime
+from typing import Literal, NamedTuple, TypedDict
 
 from pydantic_core import to_json
 
 from turnwire_generator.conversation import calls, handoffs, hooks, images, request_texts, subagents
 from turnwire_generator.conversation.commands import AbortModel, MarkSeen, NoteSubAgent
-from turnwire_generator.conversation.screening import OfAnswer
+from turnwire_generator.conversation.screening import OfAnswer, Screening
 from turnwire_generator.conversation.state import Turn
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition, moment
@@ -33,9 +34,12 @@ from turnwire_schemas.events import (
     TurnCompleted,
     TurnFailed,
     TurnStarted,
+    Unfinished,
+    Unstarted,
     Usage,
 )
 from turnwire_schemas.images import withheld
+from turnwire_schemas.limits import MAX_EXCERPT_BYTES, MAX_UNFINISHED_BYTES, first_bytes
 from turnwire_schemas.requests import Message, PastMessage
 
 CancelReason = Literal["cancelled", "interrupted", "erased"]
@@ -48,10 +52,16 @@ class Reply(NamedTuple):
     truncated: bool
 
 
+class _EarlyEnd(TypedDict, total=False):
+    unstarted: Unstarted
+    unfinished: Unfinished
+    hooks_since: datetime | None
+
+
 def begin(t: Transition, ticket: Ticket, message: Message) -> None:
     sampling = message.sampling and message.sampling.model_dump(exclude_none=True)
     if problem := _problem(t, handoffs.agent_for(t, ticket, message), message, sampling or {}):
-        conclude(t, ticket, Error.of(ErrorCode.INVALID_REQUEST, problem))
+        turn_away(t, ticket, Error.of(ErrorCode.INVALID_REQUEST, problem), message)
         return
     history, ids = remember_past(t, _screened_history(t, ticket, message))
     ticket, call_id = handoffs.route(t, ticket, message), ticket.ended_call_id
@@ -96,6 +106,7 @@ def begin(t: Transition, ticket: Ticket, message: Message) -> None:
         history=history or message.history,
         images=ids or None,
         user=user,
+        hooks_since=t.take_hook_wait(),
     )
     t.publish(started, ticket)
 
@@ -155,10 +166,17 @@ def remember_past(
 
 def end(t: Transition, outcome: Reply | Error | CancelReason) -> None:
     """End the turn or the sub-agent in focus. Each call gets a result, and the user an answer."""
+    cut: _EarlyEnd = {}
     if t.turn.waiting_for == "model":
         t.commands.append(AbortModel(t.focus))
+        if running := t.world.running_call(t.address, t.focus):
+            streamed = "" if outcome == "erased" else running.streamed
+            cut["unfinished"] = _unfinished(t, running.started_at, streamed)
     elif t.turn.waiting_for == "hooks":
-        hooks.take(t, lambda s: isinstance(s.subject, OfAnswer) and s.subject.thread == t.focus)
+        for held in hooks.take(t, lambda each: _holds_answer_of(t.focus, each)):
+            assert isinstance(held.subject, OfAnswer)
+            cut["unfinished"] = _unfinished(t, held.subject.started_at, "")
+            cut["hooks_since"] = moment(held.since)
     for call in t.turn.calls:
         if isinstance(call.wait, ForSubAgent):
             with t.on(call.id):
@@ -168,9 +186,20 @@ def end(t: Transition, outcome: Reply | Error | CancelReason) -> None:
     if t.turn.depth:
         _answer_parent(t, outcome)
     else:
-        words, failed = _last_words(conclude(t, t.turn.ticket, outcome)), type(outcome) is not Reply
+        words = _last_words(_conclude(t, t.turn.ticket, outcome, cut))
+        failed = type(outcome) is not Reply
         t.remember(AssistantMessage(words, step=t.take_basis(), failed=failed))
         t.conversation = replace(t.conversation, turn=None)
+
+
+def _holds_answer_of(thread: str, screening: Screening) -> bool:
+    return isinstance(screening.subject, OfAnswer) and screening.subject.thread == thread
+
+
+def _unfinished(t: Transition, started_at: float, streamed: str) -> Unfinished:
+    content = first_bytes(streamed, min(MAX_UNFINISHED_BYTES, t.world.config.kafka.limits.result))
+    model = t.model_name if t.has_agent else t.turn.model
+    return Unfinished(step=t.turn.step, model=model, started_at=moment(started_at), content=content)
 
 
 def _answer_parent(t: Transition, outcome: Reply | Error | CancelReason) -> None:
@@ -199,7 +228,29 @@ def fail(t: Transition, code: ErrorCode, message: str) -> None:
     end(t, Error.of(code, message))
 
 
-def conclude(t: Transition, ticket: Ticket, outcome: Reply | Error | CancelReason) -> Terminal:
+def excerpt(t: Transition, ticket: Ticket, message: Message | None) -> str:
+    """What an event may show of a message that has not begun its turn."""
+    if message is None or ticket.ended_call_id:
+        return ""
+    if t.world.catalogs.hooks and not hooks.may_show(
+        t.world.config, t.conversation, ticket, message
+    ):
+        return ""
+    return first_bytes(message.content, MAX_EXCERPT_BYTES)
+
+
+def turn_away(
+    t: Transition, ticket: Ticket, outcome: Error | CancelReason, message: Message | None = None
+) -> None:
+    """End a turn that has not begun."""
+    content, received_at = excerpt(t, ticket, message), moment(ticket.received_at)
+    unstarted = Unstarted(agent=ticket.agent, received_at=received_at, content=content)
+    _conclude(t, ticket, outcome, {"unstarted": unstarted, "hooks_since": t.take_hook_wait()})
+
+
+def _conclude(
+    t: Transition, ticket: Ticket, outcome: Reply | Error | CancelReason, early: _EarlyEnd
+) -> Terminal:
     ending: Terminal
     if isinstance(outcome, Reply):
         content, output, usage, truncated = outcome
@@ -207,9 +258,9 @@ def conclude(t: Transition, ticket: Ticket, outcome: Reply | Error | CancelReaso
             **t.stamp(ticket), content=content, output=output, usage=usage, truncated=truncated
         )
     elif isinstance(outcome, Error):
-        ending = TurnFailed(**t.stamp(ticket), error=outcome)
+        ending = TurnFailed(**t.stamp(ticket), error=outcome, **early)
     else:
-        ending = TurnCancelled(**t.stamp(ticket), reason=outcome)
+        ending = TurnCancelled(**t.stamp(ticket), reason=outcome, **early)
     t.publish(ending, ticket)
     t.commands.append(MarkSeen(ticket.request_id, ending))
     return ending

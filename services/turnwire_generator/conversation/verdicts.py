@@ -81,6 +81,7 @@ def _unanswered(t: Transition, screening: Screening, how: str) -> Error:
 
 def _end(t: Transition, screening: Screening, error: Error | None) -> None:
     hooks.take(t, lambda each: each is screening)
+    t.hooks_since = screening.since
     t.commands.append(
         NoteHook(screening.hooks[0].path, screening.wait.since, screening.ticket, error)
     )

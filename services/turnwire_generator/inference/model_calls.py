@@ -18,12 +18,14 @@ from turnwire_generator.conversation import Address
 from turnwire_generator.conversation.commands import AbortModel, AskModel, CallModel
 from turnwire_generator.conversation.inputs import (
     AttemptFailed,
+    AttemptLost,
     Input,
     ModelAnswered,
     ModelFailed,
     PromptRefused,
     SlotGranted,
 )
+from turnwire_generator.conversation.transition import RunningCall
 from turnwire_generator.inference.fallback import ServedModel, Step, vacate
 from turnwire_generator.inference.tokens import TokenPublisher
 from turnwire_generator.models import ModelError
@@ -45,6 +47,9 @@ class _Step(Step, eq=False, kw_only=True):
     thread: str
     call: CallModel | None = None
     backoff_s: float = _FIRST_BACKOFF_S
+    attempt: Attempt | None = None
+    """The latest, unless it has been answered or is known to be lost."""
+    streamed: list[str] | None = None
 
     def run(self) -> Coroutine[Any, Any, None]:
         return self.owner.run(self)
@@ -81,6 +86,12 @@ class ModelCalls:
             self._steps[key] = step = self._new_step(address, command)
             step.begin()
 
+    def running_call(self, address: Address, thread: str) -> RunningCall | None:
+        step = self._steps.get((address, thread)) or self._ending
+        if not (step and step.attempt and (step.address, step.thread) == (address, thread)):
+            return None
+        return RunningCall(step.attempt.start, "".join(step.streamed or ()))
+
     def abort_all(self) -> None:
         steps, self._steps = self._steps.values(), {}
         vacate(steps)
@@ -105,6 +116,7 @@ class ModelCalls:
 
     async def run(self, step: _Step) -> None:
         task, step.call = step.task, None
+        self._tell_of_loss(step, "It stalled, so the step moved to another model.")
         self._feed(step.address, SlotGranted(step.at.name, thread=step.thread))
         outcome = await self._persist(step, step.call) if step.call and step.task else None
         if outcome:
@@ -136,14 +148,23 @@ class ModelCalls:
             except Exception:
                 log.exception("A model call broke", traceparent=traceparent)
                 return _failed(call, ErrorCode.INTERNAL, "The model call broke. The log says why.")
-            if not (model := step.best()):
-                if fault := step.lasting_fault():
-                    return _failed(call, fault.code, str(fault))
-                model = await self._back_off(step, call, cause)
+            if not (model := step.best()) and (fault := step.lasting_fault()):
+                return _failed(call, fault.code, str(fault))
+            self._tell_of_loss(step, str(cause))
+            if not step.task:
+                return None
+            model = model or await self._back_off(step, call, cause)
             if model is not step.at:
                 if model:
                     step.go_to(model)
                 return None
+
+    def _tell_of_loss(self, step: _Step, cause: str) -> None:
+        if attempt := step.attempt:
+            turn, step.attempt, step.streamed = attempt.call.turn, None, None
+            ids = turn.ticket.request_id, turn.step
+            lost = AttemptLost(*ids, attempt.model, attempt.start, cause, thread=step.thread)
+            self._feed(step.address, lost)
 
     async def _back_off(
         self, step: _Step, call: CallModel, cause: ModelError
@@ -167,11 +188,14 @@ class ModelCalls:
         traceparent, asked_at = child_of(turn.ticket.traceparent), time.monotonic()
         attempt = Attempt(call, served.name, step.client, traceparent, time.time())
         ids, on_text = (turn.ticket.request_id, turn.step), None
+        step.attempt = attempt
         if _is_streamed(call):
+            step.streamed = streamed = []
             publish = self._tokens.open(step.address, self._partition, turn, attempt_id)
 
             def on_text(text: str) -> None:
                 attempt.first_text_at = attempt.first_text_at or time.time()
+                streamed.append(text)
                 publish(text)
 
         def on_chunk() -> None:
@@ -194,12 +218,13 @@ class ModelCalls:
             if step.task is task:
                 step.is_being_answered = False
             if isinstance(error, ModelError) and error.is_overflow and not attempt.first_text_at:
+                self._tell_of_loss(step, str(error))
                 return PromptRefused(*ids, str(error), error.stated_window, thread=call.thread)
             raise
         self._observer.attempts.ended(attempt, answer)
         served.charge(step, answer.tokens.input + answer.tokens.output)
         served.health.answered(asked_at)
-        was_streamed = bool(attempt.first_text_at)
+        was_streamed, step.attempt = bool(attempt.first_text_at), None
         return ModelAnswered(
             *ids, attempt_id, attempt.start, answer, was_streamed, thread=call.thread
         )

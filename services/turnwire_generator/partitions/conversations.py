@@ -46,6 +46,9 @@ class Conversations:
         self._shared = shared
         self._pending = pending
         self._store = pending.store
+        self.model_calls = ModelCalls(
+            partition, shared.queues, shared.tokens, shared.observer, self.feed
+        )
         self._world = World(
             shared.config,
             shared.catalogs,
@@ -53,13 +56,11 @@ class Conversations:
             partition,
             shared.is_rolling_out,
             time.time(),
+            self.model_calls.running_call,
         )
         self.tracker = Tracker()
         self.timers = Timers(shared, self.tracker, clock, self.feed)
         shared.quotas.open_turns[partition] = self.tracker.turns
-        self.model_calls = ModelCalls(
-            partition, shared.queues, shared.tokens, shared.observer, self.feed
-        )
 
     def feed(self, address: Address, happened: Input) -> bool:
         """Return whether the input changed anything."""
