@@ -25,3 +25,19 @@ test-clusters: install
 
 test-servers: install
 	$(BIN)/pytest tests/servers/real_litellm.py tests/servers/real_llama_cpp.py $(ARGS)
+
+.PHONY: test-firefox test-phoenix screenshots vendor
+SCREENSHOTS ?= $(or $(TMPDIR),/tmp)/turnwire-screenshots
+
+test-firefox: install
+	$(BIN)/pytest tests/gateway/check_firefox.py
+
+test-phoenix: install
+	$(BIN)/pytest tests/gateway/check_phoenix.py
+
+screenshots: install
+	SCREENSHOTS=$(SCREENSHOTS) $(BIN)/pytest tests/gateway/screenshots.py
+	@echo "The pictures are in $(SCREENSHOTS)."
+
+vendor:
+	$(PYTHON) infra/vendor.py

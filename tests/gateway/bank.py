@@ -14,9 +14,16 @@ from turnwire_ops.local.stack import Stack
 from turnwire_ops.testing import call
 from turnwire_schemas.config import Config
 
+_FOR_FINANCE = {
+    "tool": "bank.refund",
+    "when": "args.amount > 100",
+    "approvers": "finance",
+    "editable": False,
+}
+
 
 @asynccontextmanager
-async def running_bank(folder):
+async def running_bank(folder, *, trace_url="https://traces.invalid/{trace_id}", env=None):
     async with HaltingModel() as model:
         teller = {"model": "scripted", "tools": "bank.*"}
         tools = str(Path(__file__).with_name("bank_tools.py"))
@@ -24,19 +31,34 @@ async def running_bank(folder):
         config = Config.model_validate(
             {
                 "partitions": 2,
-                "models": {"scripted": {"url": model.url, "name": "scripted", "dialect": "native"}},
+                "models": {
+                    "scripted": {
+                        "url": model.url,
+                        "name": "scripted",
+                        "dialect": "native",
+                        "vision": True,
+                    }
+                },
                 "agents": {
                     "teller": teller,
                     "hasty": teller | {"approval_timeout_s": 0.5},
                     "chatty": teller | {"background_after_s": 0},
+                    "careful": teller | {"require_approval": [_FOR_FINANCE]},
                     "host": {"model": "scripted", "delegates": ["teller"], "handoffs": ["chatty"]},
                 },
                 "executors": {"bank": executor},
                 "clients": {"web": {}},
-                "gateway": {"operators": {"ada": {"role": "approve"}, "bob": {"role": "approve"}}},
+                "gateway": {
+                    "trace_url": trace_url,
+                    "operators": {
+                        "ada": {"role": "approve"},
+                        "bob": {"role": "approve"},
+                        "vic": {"role": "view"},
+                    },
+                },
             }
         )
-        with Stack(config, project=folder, folder=folder / "state") as stack:
+        with Stack(config, project=folder, folder=folder / "state", env=env) as stack:
             yield Site(model, config, stack, folder)
 
 
@@ -49,8 +71,8 @@ class Bank:
     bob: Caller
     names: list[str] = field(default_factory=list)
 
-    def new_name(self):
-        self.names.append(f"c-{uuid.uuid4().hex[:12]}")
+    def new_name(self, prefix=""):
+        self.names.append(f"{prefix}c-{uuid.uuid4().hex[:12]}")
         return self.names[-1]
 
     async def ask(self, *replies, name=None, **fields):

@@ -44,6 +44,18 @@ async def trace_payment(ctx: ToolContext) -> Deferred:
     return Deferred(ctx.handle)
 
 
+@tool(read_only=True)
+async def find_charges(month: str) -> str:
+    """List a month's card charges."""
+    return f"3 {month}: ch-2207, Harbour Books, 42.00\n3 {month}: ch-2208, Harbour Books, 42.00"
+
+
+@tool
+async def refund(charge: str, amount: float) -> str:
+    """Pay a charge back."""
+    return f"Refunded {amount:.2f} of {charge}"
+
+
 if not (_FLAGS / "upgraded").exists():
 
     @tool

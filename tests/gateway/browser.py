@@ -9,6 +9,12 @@ from tests.deploy.programs import need
 
 expect.set_options(timeout=20_000)
 
+_DOT = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+PICTURE = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{_DOT}"}}
+
 _OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -29,6 +35,8 @@ async def chromium():
 @asynccontextmanager
 async def watched_page(browser, site, *, origin=None, **options):
     """A test fails if its page throws, breaks its security policy or calls another host."""
+    if browser.browser_type.name == "chromium":
+        options["reduced_motion"] = "reduce"  # With no GPU, an animation takes a core.
     origin, faults, urls = origin or site.gateway.url, [], []
     async with await browser.new_context(**options) as context:
         page = await context.new_page()
@@ -45,6 +53,23 @@ def button(within, label):
 
 
 async def sign_in(page, site, holder, url=None):
-    await page.goto(url or site.gateway.url)
-    await page.get_by_label("Token").fill(site.token(holder))
+    await sign_in_with(page, site.token(holder), url or f"{site.gateway.url}/#/conversations")
+
+
+async def sign_in_with(page, token, url):
+    await page.goto(url)
+    await page.get_by_label("Token").fill(token)
     await page.get_by_role("button", name="Sign in").click()
+
+
+async def open_thread(page, bank, prefix=""):
+    """Go to a conversation that is new, and return its id."""
+    name = bank.new_name(prefix)
+    await page.goto(f"{bank.site.gateway.url}/#/conversations/web/{name}")
+    await expect(page.locator(".thread-head")).to_contain_text(name)
+    return name
+
+
+async def say(page, text):
+    await page.get_by_label("Message").fill(text)
+    await page.get_by_label("Message").press("Enter")

@@ -16,6 +16,16 @@ MARKUP = '<img src=x onerror="alert(1)"><b>bold</b>'
 
 
 @pytest.fixture
+def site(bank):
+    return bank.site
+
+
+@pytest.fixture
+def web(bank):
+    return bank.web
+
+
+@pytest.fixture
 async def page(browser, site):
     async with watched_page(browser, site) as page:
         yield page
@@ -29,8 +39,8 @@ async def chat(page, site, text):
 
 
 async def waiting_card(page, site, web, name, holder="operator.ada", **arguments):
-    site.model.says(call("renew_loan", **arguments), "Done.")
-    await web.post(at(name, "messages"), {"content": "Renew it."})
+    site.model.says(call("refund", amount=5, **arguments), "Done.")
+    await web.post(at(name, "messages"), {"content": "Refund it."})
     await sign_in(page, site, holder)
     await page.get_by_role("link", name="Approvals").click()
     return page.locator(".waiting-call", has_text=name)
@@ -47,60 +57,62 @@ async def test_a_page_that_is_opened_in_mid_reply_shows_the_text_so_far(page, si
 
 
 async def test_a_chat_goes_through_an_approval_and_leaves_a_waterfall(page, site):
-    site.model.says(call("renew_loan", loan_id="L-1001"), "Renewed.")
-    await chat(page, site, "Renew my loan.")
+    site.model.says(call("refund", charge="L-1001", amount=5), "Refunded.")
+    await chat(page, site, "Refund my charge.")
     await button(page, "Approve").click()
-    await expect(page.locator(".bubble")).to_have_text(["Renew my loan.", "Renewed."])
+    await expect(page.locator(".bubble")).to_have_text(["Refund my charge.", "Refunded."])
     await expect(page.locator(".call")).to_contain_text("approved by ada")
-    rows = ["Turn", "Queued", "Model, step 1", "Approval", "renew_loan", "Model, step 2"]
-    await expect(page.locator(".waterfall .clip")).to_have_text(rows)
+    rows = [
+        "Turn",
+        "Queued",
+        "Model, step 1",
+        "Approval of refund",
+        "refund",
+        "Model, step 2",
+    ]
+    await expect(page.locator(".waterfall .label")).to_contain_text(rows)
     await expect(page.locator(".trace code")).to_have_text(re.compile("^[0-9a-f]{32}$"))
 
     await page.reload()
-    await expect(page.locator(".waterfall .clip")).to_have_text(rows)
+    await expect(page.locator(".waterfall .label")).to_contain_text(rows)
     await page.get_by_role("link", name="Tools").click()
-    await expect(page.get_by_role("row", name="renew_loan")).to_contain_text("library")
-
-
-async def test_a_reply_shows_as_it_is_written_and_can_be_stopped(page, site):
-    site.model.says(Halting("Once upon"))
-    await chat(page, site, "Tell a story.")
-    await expect(page.locator(".draft")).to_have_text("Once upon")
-    await button(page, "Stop").click()
-    await expect(page.locator(".turn .badge")).to_have_text("cancelled")
+    await expect(page.get_by_role("row", name="refund")).to_contain_text("bank")
 
 
 async def test_markup_in_an_id_a_message_a_call_and_a_result_shows_as_text(page, site, web, name):
-    card = await waiting_card(page, site, web, f"{name}/{MARKUP}".replace('"', ""), loan_id=MARKUP)
+    card = await waiting_card(page, site, web, f"{name}/{MARKUP}".replace('"', ""), charge=MARKUP)
     await expect(card).to_contain_text("<b>bold</b>")
     await card.get_by_role("link").click()
     await button(page, "Approve").click()
-    await expect(page.locator(".outcome > pre")).to_have_text(f"There is no loan {MARKUP}.")
+    await expect(page.locator(".outcome > pre")).to_have_text(f"Refunded 5.00 of {MARKUP}")
     await expect(page.locator(".bubble")).to_have_count(2)
     site.model.says(MARKUP)
     await web.post(at(f"{name}/{MARKUP}".replace('"', ""), "messages"), {"content": MARKUP})
-    await expect(page.locator(".bubble")).to_have_text(["Renew it.", "Done.", MARKUP, MARKUP])
+    await expect(page.locator(".bubble")).to_have_text(["Refund it.", "Done.", MARKUP, MARKUP])
     await expect(page.locator(".row[aria-current] .preview")).to_have_text(MARKUP)
     await expect(page.locator("main img, main b")).to_have_count(0)
 
 
 async def test_an_edit_that_is_invalid_is_explained_and_a_good_one_runs(page, site, web, name):
-    card = await waiting_card(page, site, web, name, loan_id="L-9")
+    card = await waiting_card(page, site, web, name, charge="L-9")
     await button(card, "Edit").click()
-    for edit, complaint in (("null", "JSON object"), ('{"loan_id": []}', "still waits")):
+    for edit, complaint in (
+        ("null", "JSON object"),
+        ('{"amount": 5, "charge": []}', "still waits"),
+    ):
         await card.get_by_label("Arguments").fill(edit)
         await button(card, "Approve as edited").click()
         await expect(card.get_by_role("alert")).to_contain_text(complaint)
-    await card.get_by_label("Arguments").fill('{"loan_id": "L-1001"}')
+    await card.get_by_label("Arguments").fill('{"amount": 5, "charge": "L-1001"}')
     await button(card, "Approve as edited").click()
     await expect(card).to_have_count(0)
     async with web.stream(at(name, "events")) as events:
-        assert "Moby-Dick" in (await events.until("tool.finished"))[-1]["content"]
+        assert "L-1001" in (await events.until("tool.finished"))[-1]["content"]
         await events.until("turn.completed")
 
 
 async def test_the_model_reads_the_reason_of_a_rejection(page, site, web, name):
-    card = await waiting_card(page, site, web, name, loan_id="L-1\u202e001")
+    card = await waiting_card(page, site, web, name, charge="L-1\u202e001")
     await expect(card).to_contain_text("L-1\\u202e001")
     await button(card, "Reject").click()
     await card.get_by_label("Reason").fill("It is reserved.")
@@ -110,11 +122,11 @@ async def test_the_model_reads_the_reason_of_a_rejection(page, site, web, name):
     assert "It is reserved." in site.model.requests[-1]["messages"][-1]["content"]
 
 
-async def test_a_viewer_has_no_buttons_and_sees_an_erasure_at_once(page, site, web, name):
-    card = await waiting_card(page, site, web, name, "operator.vic", loan_id="L-1001")
+async def test_a_viewer_can_only_read_and_sees_an_erasure_at_once(page, site, web, name):
+    card = await waiting_card(page, site, web, name, "operator.vic", charge="L-1001")
     await card.get_by_role("link").click()
     await expect(page.locator(".call")).to_contain_text("L-1001")
-    await expect(page.locator("main").get_by_role("button")).to_have_count(0)
+    await expect(page.locator("main").get_by_role("button")).to_have_text(["Prompts"])
     await web.post(at(name, "erase"))
     await expect(page.get_by_role("log")).to_have_text("This conversation was erased.")
 

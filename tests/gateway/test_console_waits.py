@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.browser import button, sign_in, watched_page
+from tests.gateway.browser import button, open_thread, say, sign_in, watched_page
 from tests.gateway.site import at
 from turnwire import Results
 from turnwire_ops.testing import call
@@ -21,17 +21,6 @@ async def page(browser, bank):
         yield page
 
 
-async def open_thread(page, bank):
-    name = bank.new_name()
-    await page.goto(f"{bank.site.gateway.url}/#/conversations/web/{name}")
-    return name
-
-
-async def say(page, text):
-    await page.get_by_label("Message").fill(text)
-    await page.keyboard.press("Enter")
-
-
 async def test_a_sub_agents_work_is_marked_as_its_own_and_a_handoff_lasts(page, bank):
     bank.site.model.says(
         *(call("teller", task="Book it."), call("book", entry={}), "It is in the ledger."),
@@ -45,6 +34,8 @@ async def test_a_sub_agents_work_is_marked_as_its_own_and_a_handoff_lasts(page, 
     await expect(page.locator(".sub-agent .bubble")).to_have_text(["It is in the ledger."])
     await expect(page.locator(".bubble.assistant")).to_have_text(["Chatty here."])
     await expect(page.locator(".note")).to_have_text(["The conversation went from host to chatty."])
+    within = page.locator(".waterfall .label[style*='--depth: 1']")
+    await expect(within).to_contain_text(["Model, step 1", "Approval of book", "Model, step 2"])
     await say(page, "Who is there?")
     await expect(page.locator(".bubble.assistant").last).to_have_text("Still chatty.")
     started = await bank.events({"conversation_id": name}, "turn.started")
@@ -83,4 +74,4 @@ async def test_each_other_wait_says_what_it_is(page, bank):
     await expect(page.locator(".call .outcome").last).to_have_text("Half way.")
     waits = ["waits for the client", "waits for its result"]
     await expect(page.locator(".call .badge")).to_have_text(waits)
-    await expect(page.locator(".timing .badge")).to_have_text(["scheduled", "open"])
+    await expect(page.locator(".timing .badge")).to_have_text(["open", "scheduled"])

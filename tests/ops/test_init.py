@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.gateway.flows import drafts_and_reply
 from tests.ops.commands import environment, turnwire
 from tests.ops.dev import Dev
 from turnwire.runtime.config import load_config
@@ -32,10 +33,15 @@ def url() -> Iterator[str]:
 @pytest.mark.kafka
 @pytest.mark.model
 @pytest.mark.timeout(1200)
-def test_init_dev_and_chat_give_an_answer_with_no_edits(tmp_path: Path) -> None:
+async def test_a_new_project_answers_in_the_terminal_and_streams_to_the_console(
+    tmp_path: Path,
+) -> None:
     turnwire("init", "project", cwd=tmp_path)
     with Dev(tmp_path / "project") as dev:
         run = turnwire("chat", "When is the central branch open?", cwd=dev.project)
+        token = dev.variables("operator.dev")["TURNWIRE_API_KEY"]
+        drafts, reply = await drafts_and_reply(dev.ready["gateway"], token, "Tell me a story.")
+    assert any(len(draft) < len(reply) and reply.startswith(draft) for draft in drafts), drafts
     assert "lookup_hours ok" in run.stderr
     assert "9" in run.stdout
 

@@ -1,8 +1,8 @@
 """Who is calling, and for which client.
 
 A client's token reaches that client's conversations and no others. An operator's token reads
-those of every client; with the role `approve` it also decides and settles, and may chat in
-conversations of the console's own.
+those of every client; with the role `approve` it also decides and settles, and may chat in,
+and fork into, conversations of the console's own.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from turnwire_gateway.index import queries
 from turnwire_gateway.index.views import Conversation
 from turnwire_schemas.base import unknown
 from turnwire_schemas.names import client_principal
-from turnwire_schemas.requests import Approval, Cancel, Message, Settle
+from turnwire_schemas.requests import Approval, Cancel, Fork, Message, Settle
 from turnwire_schemas.requests import Request as KafkaRequest
 
 CONSOLE_PREFIX = "console-"
@@ -73,7 +73,7 @@ class Access:
             raise RefusalError("forbidden", "This operator's role is `view`.")
         if self.caller.role == "client" or isinstance(request, Approval | Settle):
             return
-        if not isinstance(request, Message | Cancel):
+        if not isinstance(request, Message | Cancel | Fork):
             self.require_client()
         if not request.conversation_id.startswith(CONSOLE_PREFIX):
             problem = f"An operator may chat only where the id starts with {CONSOLE_PREFIX!r}."

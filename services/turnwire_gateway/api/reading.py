@@ -55,6 +55,10 @@ class Identity(Record):
     role: Role
     agents: dict[str, list[str]]
     """The agents of each client that the token reaches, the default first."""
+    groups: list[str]
+    """An operator's, which a rule's `approvers` can name."""
+    trace_url: str | None
+    """For an operator, where a trace is shown. `{trace_id}` in it stands for the id."""
 
 
 @router.get("/conversations", response_model=ConversationPage)
@@ -211,7 +215,16 @@ async def summarise_tools(access: Authenticated) -> Response:
 async def identify_the_token(access: Authenticated) -> Response:
     """Say whose token this is, and what it reaches."""
     agents = {client: access.gateway.config.agents_of(client) for client in access.clients}
-    return answer(Identity(name=access.caller.name, role=access.caller.role, agents=agents))
+    caller, config = access.caller, access.gateway.config.gateway
+    is_operator = caller.role != "client"
+    identity = Identity(
+        name=caller.name,
+        role=caller.role,
+        agents=agents,
+        groups=config.operators[caller.name].groups if is_operator else [],
+        trace_url=config.trace_url if is_operator else None,
+    )
+    return answer(identity)
 
 
 async def _from_the_history(access: Access, conversation: Conversation, limit: int) -> Transcript:

@@ -23,9 +23,10 @@ export class ConversationsPage {
         h("option", { value: "" }, `Any ${name}`),
         values.map((value) => h("option", value)),
       ]);
+    const placeholder = "Id starts with…";
     const clients = Object.keys(me.agents);
     this.filters = {
-      prefix: h("input", { name: "prefix", oninput, type: "search", placeholder: "Id starts with…" }),
+      prefix: h("input", { name: "prefix", oninput, type: "search", placeholder }),
       state: anyOf("state", STATES),
       client: anyOf("client", clients),
     };

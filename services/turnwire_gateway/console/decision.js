@@ -8,7 +8,7 @@ import { get, newId, pathOf, post } from "./api.js";
 import { badge, button, fill, h } from "./dom.js";
 import { exactJson, moment, spelled } from "./format.js";
 import { Guard } from "./guard.js";
-import { fate, noteOf, resultOf, statusOf, why } from "./wording.js";
+import { fate, isEdited, noteOf, resultOf, statusOf, why } from "./wording.js";
 
 /** A browser has six connections to a host, so a decision must not hold one for long. */
 const WAIT_S = 2;
@@ -39,7 +39,8 @@ export class Decision {
     this.asker = call.parent_call_id && h("span.badge.plain", `sub-agent ${spelled(call.agent)}`);
     this.#arguments = h(".given", h("pre", exactJson(call.arguments, 2)));
     const foot = h(".foot", this.#message, this.#actions, this.#outcome);
-    this.element = h(".decision.open", this.#why, this.#arguments, contextOf(call), foot);
+    const fixed = [demandOf(me, call), this.#arguments, contextOf(call)];
+    this.element = h(".decision.open", this.#why, fixed, foot);
     this.#guard = new Guard(this.#actions, () => this.#say("wary", UNAIMED));
     this.warn(call.earlier_call ?? (REPEATS.includes(call.reason) ? { status: call.reason } : null));
     this.#offer();
@@ -73,6 +74,12 @@ export class Decision {
   update({ earlier_call, in_background, expires_at }) {
     this.warn(earlier_call);
     if (in_background) this.#moveToBackground(expires_at);
+  }
+
+  /** Take its conversation's waiting calls. */
+  updateFrom(calls) {
+    const own = calls.find((each) => each.call_id === this.call.call_id);
+    if (own) this.update(own);
   }
 
   /** Take any event of the call's conversation. One that comes again changes nothing. */
@@ -127,7 +134,7 @@ export class Decision {
     fill(
       this.#actions,
       button(".primary", "Approve", () => this.#decide({ decision: "approve" })),
-      button("", "Edit", () => this.#edit()),
+      this.call.editable !== false && button("", "Edit", () => this.#edit()),
       button(".danger", "Reject", () => this.#reject()),
     );
   }
@@ -210,6 +217,7 @@ export class Decision {
       this.element.classList.add(hasFailed ? "overruled" : latest ? "own" : "elsewhere");
     }
     fill(this.status, badge(...statusOf(result ?? this.#underWay ?? ending)));
+    this.#arguments.classList.toggle("replaced", isEdited(this.call, ending));
     fill(this.#outcome, verdict, result ? resultOf(result) : this.#underWay?.said);
   }
 
@@ -224,15 +232,24 @@ export class Decision {
   }
 }
 
-/** Bring the warnings of one conversation's waiting calls up to date. */
-export async function refreshWarnings(decisions) {
-  if (!decisions.length) return;
-  const { client, conversation_id } = decisions[0].call;
-  const byId = new Map(decisions.map((decision) => [decision.call.call_id, decision]));
+export async function waitingCalls(client, conversation_id) {
+  const calls = [];
   for (let page; page?.next !== null; ) {
     page = await get("approvals", { client, conversation_id, cursor: page?.next });
-    for (const call of page.approvals) byId.get(call.call_id)?.update(call);
+    calls.push(...page.approvals);
   }
+  return calls;
+}
+
+/** Rules can ask for several groups at once, so only the gateway can say who has enough. */
+function demandOf({ role, groups }, { approvers, editable }) {
+  const isOutside = role === "approve" && !approvers?.some((group) => groups.includes(group));
+  const sentences = [
+    approvers && `Approvers: ${approvers.map(spelled).join(", ")}.`,
+    approvers && isOutside && "You are not one of them.",
+    editable === false && "A rule forbids editing it.",
+  ].filter(Boolean);
+  return sentences.length > 0 && h("p.demand.muted", sentences.join(" "));
 }
 
 function contextOf({ context }) {

@@ -12,7 +12,8 @@ const CHECK_MS = 500;
 const IDLE_REFRESH_MS = 5000;
 const STALE_MS = 5000;
 const SILENT = "The gateway does not answer.";
-const NO_GENERATOR = "No generator answers. Messages and decisions wait, and lists may lack older entries.";
+const NO_GENERATOR =
+  "No generator answers. Messages and decisions wait, and lists may lack older entries.";
 
 const byId = (id) => document.getElementById(id);
 

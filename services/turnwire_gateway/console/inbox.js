@@ -5,7 +5,7 @@
 
 import { linkTo } from "./address.js";
 import { get, pathOf } from "./api.js";
-import { Decision, refreshWarnings } from "./decision.js";
+import { Decision, waitingCalls } from "./decision.js";
 import { empty, h, show } from "./dom.js";
 import { count, spelled } from "./format.js";
 import { Pager } from "./pager.js";
@@ -119,6 +119,8 @@ class Card {
 
   /** An older call can push one that still waits off the page of the listing. */
   async #rewarn() {
-    if (this.decision.isOpen && !this.decision.isPending) await refreshWarnings([this.decision]);
+    const { isOpen, isPending, call } = this.decision;
+    if (!isOpen || isPending) return;
+    this.decision.updateFrom(await waitingCalls(call.client, call.conversation_id));
   }
 }

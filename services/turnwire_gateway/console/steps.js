@@ -1,15 +1,15 @@
 // What one agent wrote and called in a turn. A sub-agent's steps are inside the card of its call.
 
+import { settleButton } from "./actions.js";
 import { Decision } from "./decision.js";
-import { badge, fill, h } from "./dom.js";
+import { badge, fill, h, show } from "./dom.js";
 import { exactJson, spelled } from "./format.js";
+import { markdown } from "./markdown.js";
+import { images, note, reply } from "./messages.js";
 import { noteOf, resultOf, statusOf } from "./wording.js";
 
-export function bubble({ role, content, tool_calls }) {
-  const calls = (tool_calls ?? []).map(({ function: f }) => `${f.name}(${exactJson(f.arguments)})`);
-  const kind = role === "user" || role === "assistant" ? role : "aside";
-  return h(`.bubble.${kind}`, { dir: "auto" }, [content, ...calls].filter(Boolean).join("\n"));
-}
+/** The whole draft is parsed each time that it is drawn. */
+const REDRAW_MS = 80;
 
 export class Steps {
   /** The text of the latest step. */
@@ -17,33 +17,60 @@ export class Steps {
   #draft = null;
   /** Holds the calls of the latest step. */
   #calls = null;
+  /** Says that the model is being tried again, and how often it has been. */
+  #retry = null;
 
-  /** `role` is `assistant` only for the agent whose text is the reply. */
-  constructor(element, role) {
-    Object.assign(this, { element, role });
+  /** `kind` is `assistant` only for the agent whose text is the reply. */
+  constructor(chat, element, kind) {
+    Object.assign(this, { chat, element, kind });
   }
 
   write(text) {
-    this.#draft ??= this.element.appendChild(h(`.bubble.${this.role}.draft`, { dir: "auto" }));
-    this.#draft.append(text);
+    this.#draft ??= { element: this.element.appendChild(reply("", `${this.kind}.draft`)), text: "" };
+    this.#draft.text += text;
+    if (!this.#draft.isResting) this.#draw(this.#draft);
   }
 
   discardDraft() {
-    this.#draft?.remove();
+    this.#draft?.element.remove();
     this.#draft = null;
+  }
+
+  failAttempt({ model, cause }) {
+    this.#retry ??= { element: this.element.appendChild(note()), count: 0 };
+    const times = ++this.#retry.count > 1 ? ` (${this.#retry.count} failures)` : "";
+    fill(this.#retry.element, `A call to the model ${model} failed${times}. ${cause}`);
   }
 
   finish({ content, problem }) {
     this.discardDraft();
-    this.#calls = null;
+    this.#calls = this.#retry = null;
     this.said = content;
-    if (content) this.element.append(bubble({ role: problem ? "aside" : this.role, content }));
-    if (problem) this.element.append(h("p.note", `The model tries again. ${problem}`));
+    if (content) this.element.append(reply(content, problem ? "aside" : this.kind));
+    if (problem) this.element.append(note(`The model tries again. ${problem}`));
+  }
+
+  /** Keep what was written of a step that will not finish. */
+  stop(content = this.#draft?.text) {
+    this.discardDraft();
+    if (!content) return;
+    this.element.append(reply(content, `${this.kind}.stopped`));
+    this.element.lastChild.append(badge("stopped"));
   }
 
   add(call) {
     this.#calls ??= this.element.appendChild(h(".calls"));
     this.#calls.append(call.element);
+  }
+
+  #draw(draft) {
+    const { text } = draft;
+    show(draft.element, markdown(text));
+    draft.isResting = true;
+    setTimeout(() => {
+      draft.isResting = false;
+      if (draft === this.#draft && draft.text !== text) this.chat.change(() => this.#draw(draft));
+    }, REDRAW_MS);
   }
 }
 
@@ -51,42 +78,58 @@ export class Call {
   decision = null;
   /** Those of the sub-agent that answers it. */
   steps = null;
+  #result = null;
 
-  constructor(tool) {
+  constructor(chat, tool) {
+    this.chat = chat;
     this.tool = h("code.tool", spelled(tool));
     this.arguments = h("code.arguments");
     this.decider = h("span.muted");
+    this.settle = h("span.settle");
     this.status = h("span.status");
     this.outcome = h(".outcome");
-    const head = h(".line", this.tool, this.arguments, this.decider, this.status);
+    const head = h(".line", this.tool, this.arguments, this.decider, this.settle, this.status);
     this.element = h(".card.call", head, this.outcome);
   }
 
   delegate() {
     if (!this.steps) {
-      this.steps = new Steps(h(".sub-agent"), "aside");
+      this.steps = new Steps(this.chat, h(".sub-agent"), "aside");
       this.tool.after(h("span.badge.plain", "sub-agent"));
       this.outcome.before(this.steps.element);
     }
     return this.steps;
   }
 
-  ask(event, { me, client }) {
-    this.decision = new Decision(me, { ...event, client });
-    const head = h(".line", this.tool, this.decision.asker, this.decision.status);
+  ask(event) {
+    if (this.decision) return;
+    this.decision = new Decision(this.chat.me, { ...event, client: this.chat.client });
+    const head = h(".line", this.tool, this.decision.asker, this.settle, this.decision.status);
     fill(this.element, head, this.decision.element);
   }
 
   show(event) {
-    if (this.decision) return this.decision.show(event);
+    if (event.status) {
+      this.#result = event;
+      fill(this.settle, event.status === "outcome_unknown" && settleButton(this.chat, event));
+    }
+    if (this.decision) this.decision.show(event);
+    else this.#describe(event);
+    if (event.images) this.element.append(images(this.chat, event.images));
+  }
+
+  #describe(event) {
     // Its request for approval may be further back than the page reaches.
-    const verb = event.status === "rejected" ? "by" : "approved by";
-    if (event.decided_by) fill(this.decider, `${verb} ${spelled(event.decided_by)}`);
+    const approved = event.edited ? "edited and approved by" : "approved by";
+    const verb = event.status === "rejected" ? "by" : approved;
+    if (event.decided_by && event.type !== "tool.late_result" && !this.decider.hasChildNodes()) {
+      fill(this.decider, `${verb} ${spelled(event.decided_by)}`);
+    }
     if (event.arguments) fill(this.arguments, exactJson(event.arguments));
     if (event.waits_for === "sub-agent") this.delegate();
     if (event.type !== "tool.progress") fill(this.status, badge(...statusOf(event)));
-    if (event.status) this.steps?.discardDraft();
-    if (!event.status) fill(this.outcome, noteOf(event));
-    else if (event.content !== this.steps?.said) fill(this.outcome, resultOf(event));
+    if (event.status) this.steps?.stop();
+    if (!this.#result) fill(this.outcome, noteOf(event));
+    else fill(this.outcome, this.#result.content !== this.steps?.said && resultOf(this.#result));
   }
 }

@@ -1,77 +1,126 @@
 // One turn: what was said, the calls between, and its waterfall.
 
+import { forkButton, promptsButton } from "./actions.js";
 import { pathOf, post } from "./api.js";
 import { mayChat } from "./composer.js";
-import { badge, fill, h } from "./dom.js";
+import { badge, button, fill, h, show } from "./dom.js";
 import { count, moment, spelled } from "./format.js";
-import { Call, Steps, bubble } from "./steps.js";
-import { Waterfall } from "./waterfall.js";
+import { bubble, images, note, reply, withoutMarks } from "./messages.js";
+import { Call, Steps } from "./steps.js";
+import { summaryOf } from "./stored.js";
+import { Timeline } from "./timeline.js";
+import { traceLink } from "./trace.js";
+import { waterfall } from "./waterfall.js";
+
+const CANCEL_WAIT_S = 2;
+const UNSHOWN = "The message's text is not among the events.";
+const ADVICE = { sent: "waits for a generator", queued: "waits for its turn" };
 
 export class Turn {
   isOpen = true;
+  /** Whether it has left the queue, to run or not. */
+  hasBegun = false;
+  /** Whether its `turn.started` is among the events shown. */
+  hasStarted = false;
+  hasEvents = false;
+  /** What the user wrote, if that is known. */
+  content = null;
+  #facts = { state: "open", agents: [], time: null, more: null, traceId: null };
   #calls = new Map();
-  #waterfall = new Waterfall();
+  #timeline = new Timeline();
   #steps;
-  #stop;
-  /** Shows a message until its time comes. */
-  #scheduled = null;
+  #opening = h(".turn-body");
+  #head = h(".head");
+  #waterfall = h(".waterfall");
+  #problem = h("p.problem", { role: "alert" });
 
   /** What each type of item does. */
   static #handlers = new Map(Object.entries({
-    "message.scheduled": (turn, event) => turn.#schedule(event),
+    "message.scheduled": (turn, event) => turn.hold(event, "scheduled"),
+    "message.queued": (turn, event) => turn.hold(event, "queued"),
     "turn.started": (turn, event) => turn.#start(event),
     "token": (turn, token) => turn.#stepsOf(token).write(token.text),
     "tokens.discarded": (turn, item) => turn.#stepsOf(item).discardDraft(),
+    "attempt.failed": (turn, event) => turn.#stepsOf(event).failAttempt(event),
     "step.finished": (turn, event) => turn.#stepsOf(event).finish(event),
     "agent.changed": (turn, event) => turn.#changeAgent(event),
-    "approval.requested": (turn, event) => turn.#callOf(event).ask(event, turn),
+    "conversation.summarized": (turn, event) => turn.#summarize(event),
+    "approval.requested": (turn, event) => turn.ask(event),
     "tool.progress": (turn, event) => turn.#callOf(event).show(event),
     "tool.backgrounded": (turn, event) => turn.#callOf(event).show(event),
     "tool.late_result": (turn, event) => turn.#callOf(event).show(event),
     "turn.completed": (turn, event) => turn.#complete(event),
-    "turn.failed": (turn, { error }) => turn.#end("failed", `${error.code}: ${error.message}`),
-    "turn.cancelled": (turn, { reason }) => turn.#end("cancelled", `The turn was ${reason}.`),
+    "turn.failed": (turn, event) => turn.#fail(event),
+    "turn.cancelled": (turn, event) => turn.#fail(event),
   }));
 
   static shows(item) {
     return Turn.#handlers.has(item.type) || "waits_for" in item;
   }
 
-  constructor(me, client, conversationId, requestId) {
-    Object.assign(this, { me, client });
-    const cancel = () =>
-      post(pathOf(conversationId, "cancel"), { client }, { request_id: requestId })
-        .catch((error) => this.body.append(h("p.problem", error.message)));
-    this.#stop = mayChat(me, conversationId) && h("button.quiet", { onclick: cancel }, "Stop");
-    this.body = h(".turn-body");
-    this.#steps = new Steps(this.body, "assistant");
-    this.status = h("span.line", badge("running", "open"), this.#stop);
-    this.facts = h("span.muted.clip");
-    this.trace = h("span.trace");
-    const head = h(".line", this.status, this.facts, this.trace);
-    this.element = h("article.turn", this.body, h(".card.timing", head, this.#waterfall.element));
-  }
-
-  show(item) {
-    if (Turn.#handlers.has(item.type)) Turn.#handlers.get(item.type)(this, item);
-    else this.#callOf(item).show(item);
-    if (item.trace_id) this.showTrace(item.trace_id);
-    if (item.seq) {
-      this.#waterfall.add(item);
-      this.draw();
-    }
+  constructor(chat, requestId) {
+    Object.assign(this, { chat, requestId, body: h(".turn-body") });
+    this.#steps = new Steps(chat, this.body, "assistant");
+    const timing = h(".card.timing", this.#head, this.#problem, this.#waterfall);
+    this.element = h("article.turn", { requestId }, this.#opening, this.body, timing);
   }
 
   get openDecisions() {
     return [...this.#calls.values()].map((call) => call.decision).filter((each) => each?.isOpen);
   }
 
-  draw() {
-    if (!this.#scheduled) this.#waterfall.draw(this.isOpen);
+  get lacksTrace() {
+    return !this.#facts.traceId;
+  }
+
+  show(item) {
+    if (Turn.#handlers.has(item.type)) Turn.#handlers.get(item.type)(this, item);
+    else this.#callOf(item).show(item);
+    this.hasBegun ||= !item.type.startsWith("message.");
+    if (!item.seq) return;
+    this.hasEvents = true;
+    this.#facts.time ??= item.time;
+    this.#facts.traceId ||= item.trace_id;
+    this.#timeline.add(item);
+  }
+
+  /** Show its message until it begins. */
+  hold({ content, time, not_before }, state) {
+    this.#showMessage(content);
+    const more = not_before ? `for ${moment(not_before)}` : ADVICE[state];
+    Object.assign(this.#facts, { state, more, time: this.#facts.time ?? time });
+  }
+
+  ask(event) {
+    this.#callOf(event).ask(event);
+    this.#facts.time ??= event.time;
+    this.hasBegun = true;
   }
 
   showTrace(traceId) {
-    fill(this.trace, "trace ", h("code", traceId));
+    this.#facts.traceId = traceId;
+    this.draw();
+  }
+
+  draw() {
+    const { chat, requestId } = this;
+    const { state, agents, time, more, traceId } = this.#facts;
+    const hasRun = this.hasBegun && !this.#facts.neverRan;
+    const facts = [agents.map(spelled).join(" → "), time && moment(time), more].filter(Boolean);
+    const stop = button(".quiet", this.hasBegun ? "Stop" : "Cancel", () => this.#cancel());
+    const actions = [
+      this.isOpen && mayChat(chat) && stop,
+      hasRun && promptsButton(chat, requestId),
+      hasRun && !this.isOpen && forkButton(chat, requestId, agents.at(-1)),
+    ];
+    const status = badge(state === "open" ? "running" : state, state);
+    const ids = [
+      h("span.request", "request ", h("code", spelled(requestId))),
+      traceId && h("span.trace", "trace ", traceLink(chat.me, traceId)),
+    ];
+    const line = [status, h("span.muted.facts", facts.join(" · ")), h("span.acts", actions)];
+    show(this.#head, h(".line", line), h(".ids", ids));
+    show(this.#waterfall, waterfall(this.#timeline));
   }
 
   discardDrafts() {
@@ -79,51 +128,77 @@ export class Turn {
     for (const call of this.#calls.values()) call.steps?.discardDraft();
   }
 
+  /** Its end is further back than the page reaches. Returns whether that is news. */
   endUnseen() {
-    if (!this.isOpen || this.#scheduled) return;
+    if (!this.isOpen || !this.hasBegun) return false;
     this.#end("ended");
-    this.draw();
+    this.#timeline.end();
+    return true;
   }
 
-  #schedule({ content, not_before }) {
-    this.#scheduled = this.body.appendChild(bubble({ role: "user", content }));
-    fill(this.status, badge("scheduled"), this.#stop);
-    fill(this.facts, `for ${moment(not_before)}`);
+  async #cancel() {
+    const { chat, requestId } = this;
+    const query = { client: chat.client, wait_s: CANCEL_WAIT_S };
+    let problem;
+    try {
+      const { type } = await post(pathOf(chat.id, "cancel"), query, { request_id: requestId });
+      problem = type === "accepted" && "It will be cancelled once a generator answers.";
+    } catch (error) {
+      problem = error.message;
+      if (error.isRefusal && !this.hasBegun) chat.drop(this);
+    }
+    chat.change(() => fill(this.#problem, this.isOpen && problem));
   }
 
-  #start({ history, content, agent, time, call_id }) {
-    this.#scheduled?.remove();
-    this.#scheduled = null;
-    this.isOpen = true;
+  #showMessage(content) {
+    this.content = content || this.content;
+    const message = this.content ? bubble({ role: "user", content: this.content }) : note(UNSHOWN);
+    fill(this.#opening, message);
+  }
+
+  #start({ history, content, agent, time, call_id, images: ids }) {
     const opening = call_id
-      ? h("p.note", "A background call has ended, and the agent is told.")
-      : bubble({ role: "user", content });
-    // Tokens can overtake this event.
-    this.body.prepend(...(history ?? []).map(bubble), opening);
-    fill(this.status, badge("running", "open"), this.#stop);
-    fill(this.facts, agent);
-    this.facts.title = moment(time);
+      ? note("A background call has ended, and the agent is told.")
+      : bubble({ role: "user", content: withoutMarks(content, ids) });
+    fill(this.#opening, (history ?? []).map(bubble), opening, images(this.chat, ids));
+    Object.assign(this, { content, isOpen: true, hasStarted: true });
+    Object.assign(this.#facts, { state: "open", agents: [agent], time, more: null });
   }
 
   #changeAgent({ agent, previous }) {
-    const [from, to] = [previous, agent].map(spelled);
-    this.body.append(h("p.note", `The conversation went from ${from} to ${to}.`));
-    if (this.facts.hasChildNodes()) this.facts.append(` → ${to}`);
+    this.body.append(note(`The conversation went from ${spelled(previous)} to ${spelled(agent)}.`));
+    this.#facts.agents.push(agent);
+  }
+
+  #summarize({ messages, error }) {
+    const failure = `No summary was made, so the oldest turns are left out. ${error?.message}`;
+    this.body.append(error ? note(failure) : summaryOf(this.chat, messages));
   }
 
   #complete({ content, usage, truncated }) {
     // The last step showed it, unless that step is further back than the page reaches.
-    if (!this.body.hasChildNodes()) this.body.append(bubble({ role: "assistant", content }));
+    if (!this.body.hasChildNodes()) this.body.append(reply(content));
     const [read, written] = [usage.input_tokens, usage.output_tokens].map(count);
-    this.facts.append(` · ${read} tokens in, ${written} out`);
-    this.#end("completed", truncated && "The model stopped at its token limit.");
+    this.#end("completed", `${read} tokens in, ${written} out`);
+    if (truncated) this.body.append(note("The model stopped at its token limit."));
   }
 
-  #end(state, note) {
+  #fail({ error, reason, unstarted, unfinished }) {
+    if (unstarted) {
+      this.#showMessage(unstarted.content);
+      Object.assign(this.#facts, { neverRan: true, agents: [unstarted.agent].filter(Boolean) });
+    }
+    this.#steps.stop(unfinished?.content);
+    this.#end(error ? "failed" : "cancelled", unstarted && "never started");
+    const failure = error && h("p.problem", `${error.code}: ${error.message}`);
+    this.body.append(failure || note(`The turn was ${reason}.`));
+  }
+
+  #end(state, more) {
     this.isOpen = false;
     this.discardDrafts();
-    fill(this.status, badge(state));
-    if (note) this.body.append(h(state === "failed" ? "p.problem" : "p.note", note));
+    fill(this.#problem);
+    Object.assign(this.#facts, { state, more });
   }
 
   /** The call of a sub-agent may be further back than the page reaches. */
@@ -134,7 +209,7 @@ export class Turn {
 
   #callOf(event) {
     if (!this.#calls.has(event.call_id)) {
-      this.#calls.set(event.call_id, new Call(event.tool));
+      this.#calls.set(event.call_id, new Call(this.chat, event.tool));
       this.#stepsOf(event).add(this.#calls.get(event.call_id));
     }
     return this.#calls.get(event.call_id);

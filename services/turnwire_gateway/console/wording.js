@@ -42,12 +42,17 @@ export function why(call, earlier) {
   }
 }
 
+export function isEdited(call, ending) {
+  return ending.type === "tool.called" && exactJson(ending.arguments) !== exactJson(call.arguments);
+}
+
 /** How a wait ended, and who ended it. `ending` is a `tool.called` or a `tool.finished`. */
 export function fate(call, ending) {
   const by = ending.decided_by ? ` by ${spelled(ending.decided_by)}` : "";
   if (ending.type === "tool.called") {
+    if (!isEdited(call, ending)) return `This call was approved${by}.`;
     const ran = exactJson(ending.arguments);
-    return `This call was approved${by}${ran === exactJson(call.arguments) ? "." : `, as ${ran}.`}`;
+    return `This call was approved${by}, as ${ran}. The model's own arguments, above, did not run.`;
   }
   if (ending.status === "rejected") return `This call was rejected${by}.`;
   // A request to cancel the call has a `decision_id` too.
@@ -67,8 +72,9 @@ export function noteOf({ type, note }) {
 }
 
 /** The text of a `tool.finished` or a `tool.late_result`. */
-export function resultOf({ type, content, truncated, original_bytes }) {
-  const prefix = type === "tool.late_result" ? "Late result: " : "";
+export function resultOf({ type, content, truncated, original_bytes, decided_by }) {
+  const late = decided_by ? `Settled by ${spelled(decided_by)}: ` : "Late result: ";
+  const prefix = type === "tool.late_result" ? late : "";
   const cut = truncated && h("p.muted", `Cut off. It had ${count(original_bytes)} bytes.`);
   return [h("pre", prefix + content), cut];
 }
