@@ -29,8 +29,10 @@ test-servers: install
 .PHONY: test-firefox test-phoenix screenshots vendor
 SCREENSHOTS ?= $(or $(TMPDIR),/tmp)/turnwire-screenshots
 
+# Playwright 1.66 sends a command that Firefox ESR 153 does not know.
 test-firefox: install
-	$(BIN)/pytest tests/gateway/check_firefox.py
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/firefox 'playwright==1.60.*'
+	PYTHONPATH=$(CURDIR)/.venv/firefox $(BIN)/pytest tests/gateway/check_firefox.py
 
 test-phoenix: install
 	$(BIN)/pytest tests/gateway/check_phoenix.py
