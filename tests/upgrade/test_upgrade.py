@@ -161,6 +161,7 @@ async def test_the_released_client_and_executor_work_with_the_new_generator(upgr
         "repeated": "You said: Hello there",
         "appended": "conversation.appended",
         "erased": "conversation.erased",
-        "events": [event.seq for event in events],
+        # The release passes over a type of event that it does not know.
+        "events": [event.seq for event in events if event.type != "message.queued"],
     }
     assert [label for label in rig.effects() if label in ("ed", "never", "withdrawn")] == ["ed"]
