@@ -123,6 +123,8 @@ def read_export(lines: Iterable[bytes]) -> Iterator[Exported]:
         elif not began_at:
             raise ExportError(number, 'No line of type "export" opens this. The start is missing.')
         elif isinstance(line, SetupLine):
+            if not line.checksum and line.setup.id != line.setup.true_id:
+                raise ExportError(number, "A setup cannot be changed: other steps go by its id.")
             setups[line.setup.id] = line.setup
             setup_lines += 1
         elif isinstance(line, ConversationLine):

@@ -1,5 +1,7 @@
 """A stored conversation, as reads, exports, imports and forks carry it."""
 
+import base64
+import hashlib
 import operator
 from typing import Annotated, Literal
 
@@ -14,6 +16,10 @@ Index = Annotated[int, Field(ge=0, lt=10**10)]
 
 SUMMARIES = "summary"
 """The thread that holds a conversation's summaries."""
+
+
+def short_digest(value: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.blake2b(value, digest_size=9).digest()).decode()
 
 
 class OfferedTool(Record):
@@ -34,6 +40,11 @@ class Setup(Record):
     settings: JsonObject
     """Those of the model that shape a request."""
     tools: list[OfferedTool]
+
+    @property
+    def true_id(self) -> str:
+        """It follows from all the rest, so that no two setups share one."""
+        return short_digest(self.model_copy(update={"id": ""}).encode())
 
 
 class TurnOpening(Record):

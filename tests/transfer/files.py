@@ -12,10 +12,11 @@ SETUP = Setup(
     settings={},
     tools=[OfferedTool(name="echo", description="", parameters={"type": "object"})],
 )
+SETUP = SETUP.model_copy(update={"id": SETUP.true_id})
 
 
 def conversation(conversation_id: str, text: str = "Grüß dich ☕") -> ConversationLine:
-    step, call = StepBasis(setup="s1"), MadeCall(id="c1", name="echo", arguments={"text": "hi"})
+    step, call = StepBasis(setup=SETUP.id), MadeCall(id="c1", name="echo", arguments={"text": "hi"})
     entries = [
         Entry(index=0, role="user", content=text),
         Entry(index=1, role="assistant", content="", calls=[call], step=step),

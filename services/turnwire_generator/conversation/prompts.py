@@ -5,8 +5,6 @@ share. With the history, those give the same prompt again. So the wording here, 
 cuts, are part of the stored format.
 """
 
-import base64
-import hashlib
 import json
 from collections.abc import Callable
 
@@ -16,7 +14,7 @@ from turnwire_generator.conversation.state import Address, Turn
 from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.prompt import Basis, Opening, Prompt, StoredMessage, ToolOffer
 from turnwire_schemas.base import JsonObject
-from turnwire_schemas.history import SUMMARIES, OfferedTool, Setup
+from turnwire_schemas.history import SUMMARIES, OfferedTool, Setup, short_digest
 
 Read = Callable[[str, int, int], list[StoredMessage]]
 """The messages of a thread, from one index up to another."""
@@ -45,18 +43,14 @@ def setup(t: Transition, adapted: JsonObject | None = None) -> Setup:
         made = Setup(
             id="",
             agent=name,
-            agent_version=digest(t.agent.model_dump_json(exclude_defaults=True).encode()),
+            agent_version=short_digest(t.agent.model_dump_json(exclude_defaults=True).encode()),
             instructions=t.agent.instructions,
             model=model,
             settings=settings | {"adapted": adapted} if adapted else settings,
             tools=[OfferedTool.model_validate(o, from_attributes=True) for o in whole.offers],
         )
-        whole.setups[key] = made.model_copy(update={"id": digest(made.encode())})
+        whole.setups[key] = made.model_copy(update={"id": made.true_id})
     return whole.setups[key]
-
-
-def digest(value: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.blake2b(value, digest_size=9).digest()).decode()
 
 
 def offered(t: Transition, tools: tuple[ToolOffer, ...]) -> tuple[str, ...] | None:

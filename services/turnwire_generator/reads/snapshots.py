@@ -9,7 +9,6 @@ from functools import partial
 from itertools import islice
 
 from turnwire_generator.conversation import Address, Conversation, portable
-from turnwire_generator.conversation.prompts import digest
 from turnwire_generator.conversation.state import MAIN
 from turnwire_generator.reads.history import head_of
 from turnwire_generator.reads.view import PAGE_BYTES, View
@@ -22,7 +21,7 @@ from turnwire_schemas.export_queries import (
     Snapshots,
     SnapshotsQuery,
 )
-from turnwire_schemas.history import SUMMARIES, Entry
+from turnwire_schemas.history import SUMMARIES, Entry, short_digest
 
 _ENTRY_BYTES = 500
 """An entry takes about as long to make as this much more text would."""
@@ -111,4 +110,4 @@ class _Reading:
 
     def _resume_at(self, address: Address, index: int) -> Resume:
         ends = [self._view.store.messages(address, MAIN, at, at + 1) for at in (0, index - 1)]
-        return Resume(index=index, anchor=digest(encode(ends)))
+        return Resume(index=index, anchor=short_digest(encode(ends)))

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from turnwire_generator.conversation.prompts import digest
-from turnwire_schemas.history import Setup
+from turnwire_schemas.history import Setup, short_digest
 
 
 def slot_of(setup_id: str) -> str:
@@ -14,7 +13,7 @@ def slot_of(setup_id: str) -> str:
 
 def encode(setup: Setup) -> dict[str, bytes]:
     tools = [tool.encode() for tool in setup.tools]
-    slots = {f"tool.{digest(tool)}": tool for tool in tools}
+    slots = {f"tool.{short_digest(tool)}": tool for tool in tools}
     fields = setup.model_dump(exclude={"tools"}) | {"tools": [*slots]}
     return slots | {slot_of(setup.id): msgspec.json.encode(fields)}
 
