@@ -32,8 +32,8 @@ def edited(change: Callable[[Any], object]) -> bytes:
 
 def test_a_conversation_comes_with_its_line_and_its_setups() -> None:
     assert [(each.line, each.setups) for each in read_export(LINES)] == [
-        (3, {"s1": SETUP}),
-        (4, {"s1": SETUP}),
+        (3, {SETUP.id: SETUP}),
+        (4, {SETUP.id: SETUP}),
     ]
 
 
