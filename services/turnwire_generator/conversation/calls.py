@@ -7,7 +7,7 @@ were just checked.
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TypedDict, assert_never
+from typing import assert_never
 
 import msgspec
 
@@ -231,7 +231,10 @@ def finish(
         images=[image.id for image in shown] or None,
         arguments=_unannounced_arguments(call) if status == "invalid" else None,
         hooks_since=t.take_hook_wait(),
-        **outcome(status, content, original_bytes),
+        status=status,
+        content=content,
+        truncated=original_bytes is not None,
+        original_bytes=original_bytes or len(content.encode()),
     )
     t.publish(finished, turn.ticket)
     if original_bytes is not None:
@@ -249,19 +252,3 @@ def finish(
 def _unannounced_arguments(call: OpenCall) -> JsonObject | None:
     fits = len(msgspec.json.encode(call.arguments)) <= MAX_EXCERPT_BYTES
     return call.arguments if fits and isinstance(call.wait, Unchecked) else None
-
-
-class Outcome(TypedDict):
-    status: Status
-    content: str
-    truncated: bool
-    original_bytes: int
-
-
-def outcome(status: Status, content: str, original_bytes: int | None) -> Outcome:
-    return {
-        "status": status,
-        "content": content,
-        "truncated": original_bytes is not None,
-        "original_bytes": original_bytes or len(content.encode()),
-    }

@@ -146,20 +146,7 @@ class ApplyFailed(ThreadInput, frozen=True):
     """The call that the input was about."""
 
 
-Input = (
-    RequestArrived
-    | ResultArrived
-    | ReportArrived
-    | SlotGranted
-    | ModelAnswered
-    | PromptRefused
-    | AttemptFailed
-    | AttemptLost
-    | ModelFailed
-    | TimePassed
-    | ReleaseNext
-    | StartNext
-    | Resumed
-    | TtlExpired
-    | ApplyFailed
-)
+ModelOutcome = ModelAnswered | PromptRefused | AttemptFailed | ModelFailed
+FromKafka = RequestArrived | ResultArrived | ReportArrived
+FromRuntime = TimePassed | ReleaseNext | StartNext | Resumed | TtlExpired | ApplyFailed
+Input = FromKafka | SlotGranted | ModelOutcome | AttemptLost | FromRuntime

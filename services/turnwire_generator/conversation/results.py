@@ -89,7 +89,10 @@ def tell_late(t: Transition, told: OfLateResult, content: str) -> None:
             tool=late.tool,
             decided_by=told.decided_by,
             decision_id=told.decision_id,
-            **calls.outcome(told.status, content, told.original_bytes),
+            status=told.status,
+            content=content,
+            truncated=told.original_bytes is not None,
+            original_bytes=told.original_bytes or len(content.encode()),
         )
         t.publish(event, late.ticket)
 

@@ -39,6 +39,7 @@ from turnwire_generator.conversation.inputs import (
     Input,
     ModelAnswered,
     ModelFailed,
+    ModelOutcome,
     PromptRefused,
     ReleaseNext,
     ReportArrived,
@@ -114,10 +115,7 @@ def _apply(t: Transition, happened: Input) -> None:
             assert_never(happened)
 
 
-def _apply_model(
-    t: Transition,
-    happened: SlotGranted | ModelAnswered | PromptRefused | AttemptFailed | ModelFailed,
-) -> None:
+def _apply_model(t: Transition, happened: SlotGranted | ModelOutcome) -> None:
     turn = t.conversation.turns.get(happened.thread)
     if turn is None or turn.waiting_for != "model":
         return
@@ -144,11 +142,7 @@ def _apply_model(
         deadline.start(t)  # It may have yielded to another thread's wait, which has ended since.
 
 
-def _apply_summary(
-    t: Transition,
-    wanted: Summarizing,
-    happened: ModelAnswered | PromptRefused | AttemptFailed | ModelFailed,
-) -> None:
+def _apply_summary(t: Transition, wanted: Summarizing, happened: ModelOutcome) -> None:
     if isinstance(happened, ModelAnswered):
         summaries.on_answer(t, wanted, happened.answer)
     elif isinstance(happened, ModelFailed):
