@@ -385,6 +385,8 @@ class ConversationSummarized(ConversationEvent):
     """It is not part of the turn's."""
     error: Error | None = None
     """Why no new summary was made. The turns are left out instead."""
+    truncated: bool = False
+    """The summary was cut off, though a shorter one was asked for. Its end is lost."""
 
 
 class ConversationCopied(ConversationEvent):

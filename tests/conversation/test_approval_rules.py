@@ -6,7 +6,8 @@ from turnwire_generator.conversation.approval_rules import BadRuleError
 REFUND = spec("refund", {"amount": {}}, needs_approval=False)
 LARGE = {"tool": "lib.refund", "when": "args.amount > 100"}
 HUGE = {"tool": "lib.*", "when": "args.amount > 1000", "approvers": "finance"}
-TOTAL = "sum(calls.filter(c, c.tool == 'refund').map(c, c.args.amount) + [args.amount]) > 100"
+EARLIER = "calls.filter(c, c.tool == 'refund' && c.args.amount > 0).map(c, c.args.amount)"
+TOTAL = f"sum({EARLIER} + [args.amount]) > 100"
 
 
 def shop(*rules, tool=REFUND, **agent):
@@ -116,3 +117,18 @@ def test_rules_count_the_calls_of_the_whole_tree():
     driver.announce(REFUND)
     driver.make(refund(60), call("b", task="Refund."))
     assert fate(driver.answer(refund(60))) == ["approval.requested"]
+
+
+def test_a_negative_amount_does_not_make_room_under_the_documented_limit():
+    driver = shop({"tool": "lib.refund", "when": TOTAL})
+    driver.say()
+    assert fate(driver.answer(refund(-5000), refund(5000)))[1] == "approval.requested"
+
+
+def test_a_call_that_has_left_its_turn_cannot_be_edited_past_a_rule_on_the_turns_calls():
+    driver = shop("lib.refund", {"tool": "lib.refund", "when": TOTAL}, background_after_s=0)
+    (call_id,) = driver.make(refund(10))
+    assert brief(driver.decide_on(call_id, arguments={"amount": 90})) == [
+        "request.rejected forbidden"
+    ]
+    assert brief(driver.decide_on(call_id)) == ["tool.called"]

@@ -193,3 +193,12 @@ def test_an_import_that_a_hook_refuses_is_not_stored():
     team.send(part(0)), team.send(part(1, is_last=True)), team.verdict()
     assert ids(events := team.verdict(refusal="No.")) == []
     assert (brief(events), team.history) == (["request.rejected blocked"], {})
+
+
+def test_a_copy_and_a_scheduled_message_never_lose_each_other():
+    team = Team()
+    team.send(part(0)), team.say(not_before=team.in_seconds(9999), user="ann")
+    assert team.state.user == "ann"
+    assert brief(team.wait(601))[-1] == "turn.failed not_applicable"
+    team.say(not_before=team.in_seconds(9999))
+    assert "something else" in team.send(part(0))[0].error.message

@@ -6,7 +6,7 @@ from turnwire_generator.conversation import hooks
 from turnwire_generator.conversation.inputs import ApplyFailed
 from turnwire_generator.values import replace
 from turnwire_schemas.events import Error, ErrorCode
-from turnwire_schemas.requests import Append, Cancel, Erase, Message, Settle
+from turnwire_schemas.requests import Append, Cancel, Erase, Settle
 
 READ, NOTIFY = call("hours", branch="west"), call("notify", to="ann")
 BROKEN = Error.of(ErrorCode.INTERNAL, "It broke.")
@@ -115,11 +115,42 @@ def test_a_scheduled_message_shows_no_text_until_it_has_passed():
 def test_a_message_that_a_handoff_could_bring_to_a_hook_shows_no_text():
     team = Team(billing={"hooks": {"message": "other.mask"}})
 
-    def may_show(agent, goes_to):
-        message = Message(conversation_id="c", content="hi", agent=agent)
-        return hooks.may_show(team.world.config, team.state, team.ticket(agent=goes_to), message)
+    def may_show(agent):
+        return hooks.may_show(team.world.config, team.state, team.ticket(agent=agent))
 
-    assert [may_show(None, "a"), may_show("a", "a"), may_show("new", "new")] == [False, True, False]
+    assert not (may_show("a") or may_show("new"))
+    team.use()
+    assert may_show("a")
+
+
+def test_a_message_passes_the_hooks_of_an_agent_that_it_can_be_handed_to():
+    team = Team(billing={"hooks": {"message": "other.mask", "reply": "other.check"}})
+    team.say("SECRET"), team.verdict()
+    assert brief(team.reply()) == ["step.finished", "turn.completed"]
+    assert not team.leaks()
+
+
+def test_hooks_go_along_with_a_handoff_for_good():
+    team = hooked(reply=["other.mask"])
+    team.make(call("transfer_to_billing"))
+    for _ in range(2):
+        assert team.reply("SECRET") == []
+        team.verdict(), team.say()
+    assert not team.leaks()
+
+
+def test_a_late_results_hook_gets_its_turns_context():
+    team = hooked(result=["lib.mask"])
+    (call_id,) = team.make(NOTIFY, context={"member": 7, "card": 1})
+    team.wait(13), team.reply(), team.result(call_id)
+    assert team.open_hooks[0].context == team.state.unknown_outcomes[0].context == {"member": 7}
+
+
+def test_a_hook_that_lacks_its_context_fails_for_good():
+    team = hooked(message=["other.mask"])
+    team.say()
+    events = team.result(team.open_hooks[0].call_id, "", "invalid", "other")
+    assert brief(events) == ["turn.failed misconfigured"]
 
 
 def test_a_refused_result_keeps_its_status():

@@ -129,3 +129,13 @@ def test_a_huge_result_is_shortened_and_costs_no_summary():
     chat = Chat()
     chat.result(*chat.make(call("hours")), "r" * 50_000)
     assert brief(chat.reply()) == ["step.finished", "turn.completed"]
+
+
+@pytest.mark.parametrize("again", ["stop", "length"])
+def test_a_summary_that_is_cut_off_is_asked_for_again_shorter(again):
+    chat = Chat()
+    chat.fill()
+    assert chat.reply("- a\n- b", finish_reason="length") == []
+    (event,) = chat.reply("- a", finish_reason=again)
+    assert "Use at most" in chat.prompts[-1].messages[0].content
+    assert (event.truncated, event.usage.output_tokens) == (again == "length", 10)

@@ -176,10 +176,10 @@ async def test_erasing_a_user_leaves_nothing_of_them_or_their_forks(rigs, run):
         await client.ask(plan(call("scout", task="a secret")), conversation_id="cy-2", user="cy")
         await client.send(Fork(conversation_id="cy-3", source="cy-2"))
         await client.ask("Go on.", conversation_id="cy-3")
-        later = Message(conversation_id="cy-3", content="secret", user="cy", not_before=TOMORROW)
+        later = Message(conversation_id="cy-4", content="secret", user="cy", not_before=TOMORROW)
         await client.send(later)
         await client.ask("I stay.", conversation_id="di", user="di")
-        assert "Erased 3 conversations." in (await run(old, "erase", "--user", "cy")).err
+        assert "Erased 4 conversations." in (await run(old, "erase", "--user", "cy")).err
         for thread in ("", "summary"):
             with pytest.raises(TurnError, match="not_found"):
                 query = HistoryQuery(conversation_id="a-secret", thread=thread)

@@ -112,3 +112,12 @@ def test_an_edit_that_breaks_a_history_is_refused(
     problem = refusal(edited(change))
     assert problem.startswith("line 3: ")
     assert words in problem
+
+
+def test_a_changed_setup_is_refused_even_without_its_checksum() -> None:
+    line = json.loads(LINES[1])
+    del line["checksum"]
+    line["setup"]["instructions"] = "Be rude."
+    assert refusal(FILE.replace(LINES[1].strip(), json.dumps(line).encode())).startswith(
+        "line 2: A setup"
+    )

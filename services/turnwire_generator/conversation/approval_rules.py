@@ -48,6 +48,10 @@ class Rule:
     config: ApprovalRule
     condition: "cel.Expression | None"
 
+    @property
+    def sees_calls(self) -> bool:
+        return "calls" in (self.config.when or "")
+
     def holds(self, facts: JsonObject) -> bool:
         """Also if it cannot be evaluated: the result is then an error's text."""
         return self.condition is None or self.condition.eval(data=facts).value() is not False

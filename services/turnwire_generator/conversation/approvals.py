@@ -118,6 +118,10 @@ def _run_approved(t: Transition, call: OpenCall, approved: Approved) -> None:
 
 def _run_if_allowed(t: Transition, call: OpenCall, tool: GrantedTool, approved: Approved) -> None:
     """Today's rules judge it again. An edit answers for the calls that came after it, too."""
+    sees_calls = any(rule.sees_calls for rule in tool.rules)
+    if call.edited and sees_calls and t.turn.waiting_for == "background":
+        _forbid(t, approved.ticket, call, "Its rules look at its turn, so it is too late to edit.")
+        return
     choose = filter if call.edited else takewhile
     others = choose(lambda each: each.id != call.id, t.made_calls)
     demand = approval_rules.demand(tool.rules, call.arguments, t.context, others)

@@ -24,7 +24,7 @@ _LEFT_BEHIND = "The call was open when this conversation was copied."
 
 
 def begin_fork(t: Transition, ticket: Ticket, fork: Fork) -> None:
-    if t.conversation.length or t.conversation.is_busy:
+    if t.conversation.length or not t.conversation.is_idle:
         t.reject(ticket, _TAKEN)
     else:
         t.conversation = replace(t.conversation, incoming=Incoming(ticket, t.now + _PATIENCE_S))
@@ -45,7 +45,7 @@ def admit_import(t: Transition, ticket: Ticket, part: Import) -> bool:
             t.publish(RequestRepeated(**t.stamp(ticket), outcome=None, ended=True), ticket)
     elif incoming and incoming.digest == part.digest:
         return True
-    elif conversation.length or conversation.is_busy:
+    elif conversation.length or not conversation.is_idle:
         t.reject(ticket, _TAKEN)
     elif part.part:
         t.reject(ticket, "The import's earlier parts are not stored.")
@@ -103,7 +103,7 @@ def _complete(t: Transition, ticket: Ticket, head: Head, digest: str) -> None:
         t.conversation,
         incoming=None,
         imported=digest,
-        user=head.user,
+        user=head.user or t.conversation.user,
         agent=head.agent,
         ttl_s=head.ttl_s,
         length=head.length,

@@ -19,7 +19,6 @@ from turnwire_generator.values import replace
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.calls import HOOK_TIMEOUT_S, Call, HookArguments, HookText, user_group
 from turnwire_schemas.config import Config, ExecutorConfig
-from turnwire_schemas.requests import Message
 
 _GRACE_S = 2
 
@@ -35,7 +34,10 @@ def of_turn(t: Transition, ticket: Ticket, kind: Literal["result", "reply"]) -> 
         return []
     if ticket.agent in agents:
         recorded = filter(t.world.catalogs.hooks.__contains__, recorded)
-    own = _configured(t, [ticket.agent] if ticket.agent else any_agent(t), kind)
+    names = [ticket.agent] if ticket.agent else any_agent(t)
+    if not ticket.parent_call_id:
+        names = with_handoffs(t, names, onward=kind == "result")
+    own = _configured(t, names, kind)
     return [*map(Hook, dict.fromkeys([*own, *recorded]))]
 
 
@@ -56,6 +58,18 @@ def on_messages(t: Transition, agents: Sequence[str]) -> list[Hook]:
     return [*map(Hook, hooks), *[Hook(path, only_results=True) for path in more]]
 
 
+def with_handoffs(t: Transition, agents: list[str], *, onward: bool = True) -> list[str]:
+    """The model chooses a handoff, so that must be no way round a hook.
+
+    Add the agents that can have handed the conversation to these. With `onward`, also add those
+    that they can hand it to, which then read all its history.
+    """
+    reach = t.world.catalogs.handoffs
+    earlier = [a for a in reach if t.conversation.agent and any(b in reach[a] for b in agents)]
+    later = [b for a in agents if onward for b in reach.get(a, ())]
+    return [*agents, *earlier, *later]
+
+
 def any_agent(t: Transition) -> list[str]:
     """Those that could read what is added to the conversation outside a turn."""
     config, client = t.world.config, t.address.client
@@ -67,13 +81,20 @@ def _configured(t: Transition, agents: Iterable[str], kind: str) -> list[str]:
     return [*dict.fromkeys(path for a in known if a.hooks for path in getattr(a.hooks, kind))]
 
 
-def may_show(config: Config, conversation: Conversation, ticket: Ticket, message: Message) -> bool:
+def may_show(config: Config, conversation: Conversation, ticket: Ticket) -> bool:
     """Whether a waiting message's text may be shown: it is a user's, and has no hook to pass."""
     if ticket.ended_call_id or ticket.agent not in config.agents:
         return False
     can_move = conversation.agent or any(agent.handoffs for agent in config.agents.values())
-    names = config.agents if can_move and not message.agent else [ticket.agent]
+    names = config.agents if can_move else [ticket.agent]
     return not any((hooks := config.agents[name].hooks) and hooks.message for name in names)
+
+
+def granted_context(t: Transition) -> JsonObject | None:
+    """What the result hooks of the turn in focus will need for a late result."""
+    executors = [hook.path.partition(".")[0] for hook in of_turn(t, t.turn.ticket, "result")]
+    known = filter(None, map(t.world.config.executors.get, executors))
+    return {f: t.context[f] for each in known for f in each.context if f in t.context} or None
 
 
 def screen(

@@ -128,7 +128,7 @@ def abandon_copy(t: Transition, error: Error) -> None:
     copies.abandon(t, incoming)
     t.reject(incoming.ticket, error)
     cause = f"It waited for a fork or an import, which failed: {error.message}"
-    for queued in _take(t, t.conversation.queue):
+    for queued in _take(t, _waiting(t)):
         _drop(t, queued, Error.of(ErrorCode.NOT_APPLICABLE, cause))
 
 
@@ -256,7 +256,7 @@ def _schedule(t: Transition, arrival: RequestArrived, message: Message, at: floa
         held = Queued(t.next_number(), ticket, is_message=True, is_scheduled=True)
         t.conversation = replace(t.conversation, scheduled=(*scheduled, held))
         t.commands.append(StoreQueued(held.number, arrival))
-        is_shown = hooks.may_show(t.world.config, t.conversation, ticket, message)
+        is_shown = hooks.may_show(t.world.config, t.conversation, ticket)
         event = MessageScheduled(
             **t.stamp(ticket), content=message.content if is_shown else "", not_before=moment(at)
         )

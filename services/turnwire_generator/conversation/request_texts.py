@@ -37,8 +37,8 @@ def has_barred_image(t: Transition, ticket: Ticket, request: Written) -> bool:
 
 def _agents(t: Transition, ticket: Ticket, request: Written) -> list[str]:
     if isinstance(request, Message):
-        return [handoffs.agent_for(t, ticket, request)]
-    return hooks.any_agent(t)
+        return hooks.with_handoffs(t, [handoffs.agent_for(t, ticket, request)])
+    return hooks.with_handoffs(t, hooks.any_agent(t))
 
 
 def texts_of(request: Written) -> list[Text]:

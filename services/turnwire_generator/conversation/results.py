@@ -10,6 +10,7 @@ from turnwire_generator.conversation.screening import (
     OfResult,
     Text,
 )
+from turnwire_generator.conversation.state import UnknownOutcome
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.conversation.waits import (
@@ -39,7 +40,7 @@ def on_result(t: Transition, arrived: ResultArrived) -> None:
         if late := unknown_outcomes.answered_by(t, arrived.executor, result):
             subject = OfLateResult(late.call_id, result.status, result.original_bytes)
             text = withheld(result.content, result.images, "it came too late")
-            _receive_late(t, late.ticket, subject, Text("result", text))
+            _receive_late(t, late, subject, Text("result", text))
         return
     is_held, wait = isinstance(call.wait, ForHooks), call.wait
     # The truth takes the place of an unknown outcome that is still with its hooks.
@@ -65,7 +66,7 @@ def on_settle(t: Transition, ticket: Ticket, request: Settle) -> None:
     verdict = "took effect" if request.happened else "had no effect"
     text = Text("note", f"A person checked: the call {verdict}. {request.note or ''}".strip())
     subject = OfLateResult(late.call_id, status, None, request.by, ticket.request_id)
-    _receive_late(t, late.ticket, subject, text)
+    _receive_late(t, late, subject, text)
 
 
 def _is_screened(t: Transition, kind: type[OfCall], call_id: str) -> bool:
@@ -73,10 +74,11 @@ def _is_screened(t: Transition, kind: type[OfCall], call_id: str) -> bool:
     return any(isinstance(each, kind) and each.call_id == call_id for each in subjects)
 
 
-def _receive_late(t: Transition, ticket: Ticket, subject: OfLateResult, text: Text) -> None:
+def _receive_late(t: Transition, late: UnknownOutcome, subject: OfLateResult, text: Text) -> None:
     if _is_screened(t, OfLateResult, subject.call_id):
         return
-    if not hooks.screen(t, subject, [text], hooks.of_turn(t, ticket, "result"), ticket, {}):
+    chain = hooks.of_turn(t, late.ticket, "result")
+    if not hooks.screen(t, subject, [text], chain, late.ticket, late.context or {}):
         tell_late(t, subject, text.content)
 
 

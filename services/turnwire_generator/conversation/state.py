@@ -38,6 +38,8 @@ class UnknownOutcome(Value, frozen=True):
     ticket: Ticket
     answered: bool = False
     """Format version 1 published its late result, and kept nothing to tell the model."""
+    context: JsonObject | None = None
+    """The fields that the hooks on its late result are granted."""
 
 
 class Finding(Value, frozen=True):
@@ -77,6 +79,8 @@ class Summarizing(Value, frozen=True):
     failures: int = 0
     end: int = 0
     """The first message that the running call does not cover."""
+    too_long: TokenCounts | None = None
+    """What a summary cost that was cut off. A shorter one is asked for, once."""
 
 
 class Turn(Value, frozen=True):

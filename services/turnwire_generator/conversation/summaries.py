@@ -45,6 +45,7 @@ _REQUEST = (
     'talk. Write one short line for each fact, beginning with "- ".'
 )
 """A small model is sensitive to this wording. Measure any change with `make bench-summaries`."""
+_SHORTER = " Use at most {words} words: merge facts, and leave out what matters least."
 
 
 def begin(t: Transition, history: Messages, room: int | None) -> bool:
@@ -74,13 +75,15 @@ def call_model(t: Transition, wanted: Summarizing) -> None:
     left = (room * 3 // 4 >> wanted.failures) - min(size_of(earlier), room // 4)
     lines, count = _transcript(read(t.address, t.focus, start, wanted.until), max(left, room // 8))
     notes = earlier[0].content if earlier else "(none)"
+    tokens = min(_MAX_TOKENS, room // 4 // _BYTES_PER_TOKEN + 1)
+    request = _REQUEST + (_SHORTER.format(words=tokens // 3) if wanted.too_long else "")
     prompt = Prompt(
         instructions=_INSTRUCTIONS,
         tools=(),
-        messages=[UserMessage(f"Transcript:\n{lines}\n\nEarlier notes:\n{notes}\n\n{_REQUEST}")],
+        messages=[UserMessage(f"Transcript:\n{lines}\n\nEarlier notes:\n{notes}\n\n{request}")],
         client=t.address.client,
         conversation_id=t.address.conversation_id,
-        max_output_tokens=min(_MAX_TOKENS, room // 4 // _BYTES_PER_TOKEN + 1),
+        max_output_tokens=tokens,
     )
     t.turn = replace(t.turn, summarizing=replace(wanted, end=start + count))
     t.commands.append(CallModel(t.focus, t.turn, prompt, is_private=True))
@@ -88,19 +91,23 @@ def call_model(t: Transition, wanted: Summarizing) -> None:
 
 def on_answer(t: Transition, wanted: Summarizing, answer: Answer) -> None:
     text = first_bytes(answer.content.strip(), wanted.room // 3)
+    tokens = answer.tokens + (wanted.too_long or TokenCounts())
     if answer.calls or answer.problem or not text:
         error = Error.of(ErrorCode.BAD_MODEL_OUTPUT, "The model wrote no summary.")
-        give_up(t, error, answer.tokens)
+        give_up(t, error, tokens)
+        return
+    is_cut = answer.is_cut_off or text != answer.content.strip()
+    if is_cut and not wanted.too_long:  # What is cut is the newest, and each later one would be.
+        t.turn = replace(t.turn, summarizing=replace(wanted, too_long=answer.tokens))
         return
     t.commands.append(Remember(SUMMARIES, wanted.end, Summary(text)))
     t.thread = replace(t.thread, summarized=wanted.end)
     if t.thread.window_start <= wanted.end:
         t.thread = replace(t.thread, window_start=0, window_for="")
     goes_on = wanted.end < wanted.until and wanted.calls + 1 < _MAX_CALLS
-    _publish(t, answer.tokens, None)
-    t.turn = replace(
-        t.turn, summarizing=replace(wanted, calls=wanted.calls + 1) if goes_on else None
-    )
+    _publish(t, tokens, None, is_cut=is_cut)
+    following = replace(wanted, calls=wanted.calls + 1, too_long=None)
+    t.turn = replace(t.turn, summarizing=following if goes_on else None)
 
 
 def on_failure(t: Transition, wanted: Summarizing, error: Error) -> bool:
@@ -118,13 +125,16 @@ def give_up(t: Transition, error: Error, tokens: TokenCounts) -> None:
     t.turn = replace(t.turn, summarizing=None)
 
 
-def _publish(t: Transition, tokens: TokenCounts, error: Error | None) -> None:
+def _publish(
+    t: Transition, tokens: TokenCounts, error: Error | None, *, is_cut: bool = False
+) -> None:
     event = ConversationSummarized(
         **t.stamp(t.turn.ticket),
         messages=t.thread.summarized,
         model=t.model_name,
         usage=tokens.as_usage(),
         error=error,
+        truncated=is_cut,
     )
     t.publish(event, t.turn.ticket)
 

@@ -154,10 +154,11 @@ class Catalogs:
         self._executors = {name: agent.executors for name, agent in config.agents.items()}
         self._agents = {name: _agents_as_tools(config, name) for name in config.agents}
         self._rules = {n: compile_rules(n, a.require_approval) for n, a in config.agents.items()}
-        conditions = [rule.config.when or "" for rules in self._rules.values() for rule in rules]
-        self.rules_see_calls = any("calls" in condition for condition in conditions)
+        self.rules_see_calls = any(r.sees_calls for rules in self._rules.values() for r in rules)
         self.hooks = {hook for agent in config.agents.values() for hook in agent.all_hooks}
         """All that are configured."""
+        self.handoffs = {name: _reachable(config, name) for name in config.agents}
+        """Where each agent's conversations can get to, by one handoff or several."""
         self.tool_names = {name for tools in self._agents.values() for name in tools}
         self.toolset = lru_cache(maxsize=256)(self._toolset)
         self.newest = lru_cache(maxsize=256)(self._newest)
@@ -262,6 +263,13 @@ class Catalogs:
             words = [w for p, ws in agent.keywords.items() if _found(p, {path: spec}) for w in ws]
             tools[spec.name] = GrantedTool(spec, executor, grant, pins[path], rules, words)
         return tools
+
+
+def _reachable(config: Config, name: str) -> list[str]:
+    found = list(config.agents[name].handoffs)
+    for agent in found:
+        found += [other for other in config.agents[agent].handoffs if other not in found]
+    return found
 
 
 def _agents_as_tools(config: Config, name: str) -> Tools:

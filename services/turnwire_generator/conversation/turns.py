@@ -232,9 +232,7 @@ def excerpt(t: Transition, ticket: Ticket, message: Message | None) -> str:
     """What an event may show of a message that has not begun its turn."""
     if message is None or ticket.ended_call_id:
         return ""
-    if t.world.catalogs.hooks and not hooks.may_show(
-        t.world.config, t.conversation, ticket, message
-    ):
+    if t.world.catalogs.hooks and not hooks.may_show(t.world.config, t.conversation, ticket):
         return ""
     return first_bytes(message.content, MAX_EXCERPT_BYTES)
 

@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from turnwire_generator.conversation import hooks
 from turnwire_generator.conversation.equality import literal_fingerprint
 from turnwire_generator.conversation.state import UnknownOutcome
 from turnwire_generator.conversation.ticket import Ticket
@@ -26,13 +27,17 @@ class Repeat(NamedTuple):
 
 def add(t: Transition, call: OpenCall, wait: Dispatched) -> None:
     mark = wait.fingerprint or literal_fingerprint(call.tool, call.arguments)
-    added = UnknownOutcome(call.id, call.tool, wait.executor, mark, t.turn.ticket)
+    added = UnknownOutcome(
+        call.id, call.tool, wait.executor, mark, t.turn.ticket, context=hooks.granted_context(t)
+    )
     _keep(t, (*t.conversation.unknown_outcomes, added))
 
 
 def expect_late(t: Transition, call: OpenCall, wait: Dispatched) -> None:
     """Keep the latest deferred calls that ended in a known way without their result."""
-    added = UnknownOutcome(call.id, call.tool, wait.executor, "", t.turn.ticket)
+    added = UnknownOutcome(
+        call.id, call.tool, wait.executor, "", t.turn.ticket, context=hooks.granted_context(t)
+    )
     every = *t.conversation.unknown_outcomes, added
     dropped = [each.call_id for each in every if not each.fingerprint][:-MAX_BACKGROUND_CALLS]
     _keep(t, tuple([each for each in every if each.call_id not in dropped]))

@@ -32,6 +32,9 @@ def on_result(t: Transition, screening: Screening, arrived: ResultArrived) -> No
     if verdict and verdict.refusal is not None:
         reason = f"The hook {hook.path} refused it: {verdict.refusal[:MAX_NOTE_CHARS]}"
         fail(t, screening, Error.of(ErrorCode.BLOCKED, reason))
+    elif arrived.result.status == "invalid" and t.world.catalogs.hook(hook.path):
+        problem = f"The hook {hook.path} needs a field of `context` that it was not given."
+        fail(t, screening, Error.of(ErrorCode.MISCONFIGURED, problem))
     elif verdict is None or len(verdict.texts) != sum(map(hook.sees, screening.texts)):
         # What it said instead may quote the text.
         fail(t, screening, _unanswered(t, screening, "gave no verdict. See its executor's log"))

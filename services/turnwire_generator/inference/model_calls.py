@@ -81,6 +81,8 @@ class ModelCalls:
             self._steps[key].call = command
         elif isinstance(command, AbortModel):
             if step := self._steps.pop(key, None):
+                if step.streamed:  # Or a cancel would make the reply free.
+                    step.at.charge(step, round(step.estimate))
                 step.end()
         elif key not in self._steps:
             self._steps[key] = step = self._new_step(address, command)

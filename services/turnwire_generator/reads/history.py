@@ -58,7 +58,7 @@ def head_of(view: View, conversation_id: str, conversation: Conversation) -> Hea
 def _queued(view: View, name: str, conversation: Conversation, queued: Queued) -> QueuedRequest:
     ticket, request = queued.ticket, view.store.queued(view.address(name), queued.number).request
     content = None
-    if isinstance(request, Message) and may_show(view.config, conversation, ticket, request):
+    if isinstance(request, Message) and may_show(view.config, conversation, ticket):
         content = request.content
     return QueuedRequest(
         request_id=ticket.request_id,
