@@ -15,6 +15,6 @@ def check_rules(config: Config) -> None:
 
     try:
         for name, agent in config.agents.items():
-            compile_rules(name, agent.require_approval)
+            compile_rules(name, agent)
     except BadRuleError as error:
         raise SetupError(str(error)) from None

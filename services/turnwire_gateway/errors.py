@@ -16,6 +16,7 @@ _STATUSES: dict[str, int] = {
     ErrorCode.BUSY: 409,
     "cancelled": 409,
     ErrorCode.TOO_LARGE: 413,
+    ErrorCode.BLOCKED: 422,
     ErrorCode.REPEATED_CALL: 422,
     ErrorCode.STEP_LIMIT: 422,
     ErrorCode.TOKEN_BUDGET: 422,

@@ -38,7 +38,9 @@ def test_a_rule_sees_the_whole_context():
     assert len(driver.calls) == 1
 
 
-@pytest.mark.parametrize("when", ["args.amount >", "arg.amount > 1", "1 + 1"])
+@pytest.mark.parametrize(
+    "when", ["args.amount >", "arg.amount > 1", "1 + 1", TOTAL.replace("refund", "lib.refund")]
+)
 def test_a_rule_that_cannot_be_compiled_is_refused_with_its_key(when):
     with pytest.raises(BadRuleError, match=r"^agents\.a\.require_approval\.1\.when: "):
         shop(LARGE, {"tool": "lib.refund", "when": when})

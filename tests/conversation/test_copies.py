@@ -202,3 +202,9 @@ def test_a_copy_and_a_scheduled_message_never_lose_each_other():
     assert brief(team.wait(601))[-1] == "turn.failed not_applicable"
     team.say(not_before=team.in_seconds(9999))
     assert "something else" in team.send(part(0))[0].error.message
+
+
+def test_a_conversation_whose_only_turn_is_open_cannot_be_forked():
+    source = Team()
+    source.say()
+    assert "only turn" in forked(source).events[0].error.message

@@ -146,6 +146,7 @@ async def test_a_client_forks_and_an_operator_does_not(rig, web):
     _, forked = await web.post(at("copy", "fork"), body)
     taken, _ = await web.post(at("copy", "fork"), body)
     assert (refused, forked["type"], taken) == (403, "conversation.forked", 409)
+    assert (await web.post(at("other", "fork"), {"source": "old/1", "through": "2"}))[0] == 409
 
 
 async def test_with_no_generator_lists_come_from_the_index_and_say_so(rig, web):

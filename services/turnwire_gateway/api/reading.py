@@ -4,17 +4,18 @@ import base64
 import json
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 
 from turnwire_gateway import sse, stored
 from turnwire_gateway.api.access import Access, Authenticated
 from turnwire_gateway.api.bodies import answer
 from turnwire_gateway.api.sending import ConversationId
 from turnwire_gateway.credentials import Role
+from turnwire_gateway.errors import RefusalError
 from turnwire_gateway.following import follow
 from turnwire_gateway.index import queries
 from turnwire_gateway.index.views import Conversation, ConversationPage, Inbox, Tools
-from turnwire_schemas.base import JsonObject, Record
+from turnwire_schemas.base import JsonObject, Record, unknown
 from turnwire_schemas.history import Index, Key
 from turnwire_schemas.images import ImageId, media_type_of
 from turnwire_schemas.limits import MAX_ID_CHARS, MIB
@@ -61,8 +62,12 @@ class Identity(Record):
     """For an operator, where a trace is shown. `{trace_id}` in it stands for the id."""
 
 
+_LIST_PARAMETERS = {"client", "user", "state", "prefix", "limit", "cursor"}
+
+
 @router.get("/conversations", response_model=ConversationPage)
 async def list_conversations(
+    request: Request,
     access: Authenticated,
     user: Annotated[str | None, Query(min_length=1, max_length=MAX_ID_CHARS)] = None,
     state: State | None = None,
@@ -71,6 +76,9 @@ async def list_conversations(
     cursor: Cursor = None,
 ) -> Response:
     """List conversations, the most recently active first."""
+    # A misspelt filter must not show one user the conversations of all.
+    for name in request.query_params.keys() - _LIST_PARAMETERS:
+        raise RefusalError("invalid_request", unknown("parameter", name, _LIST_PARAMETERS))
     page = await stored.conversations(
         access.gateway,
         access.only,

@@ -183,7 +183,8 @@ async def submit(access: Access, request: Submitted, wait_s: float) -> Response:
             return answer(await client.submit(request))
     except TurnError as rejection:
         if status_of(rejection.error) == 409:
-            await access.require(request.conversation_id)
+            named = request.source if isinstance(request, Fork) else request.conversation_id
+            await access.require(named)
         raise
     return _accepted(request)
 

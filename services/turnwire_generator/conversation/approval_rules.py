@@ -1,6 +1,7 @@
 """The operator's rules on which calls need approval, and whose. They only add to a tool's own."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,10 +9,13 @@ from typing import TYPE_CHECKING
 
 from turnwire_generator.values import Value
 from turnwire_schemas.base import JsonObject
-from turnwire_schemas.config import ApprovalRule
+from turnwire_schemas.config import AgentConfig, ApprovalRule
 
 if TYPE_CHECKING:
     from cel_expr_python import cel
+
+
+_QUALIFIER = re.compile(r"""["']([a-z0-9-]+)\.\w""")
 
 
 class BadRuleError(ValueError):
@@ -57,10 +61,10 @@ class Rule:
         return self.condition is None or self.condition.eval(data=facts).value() is not False
 
 
-def compile_rules(agent: str, rules: list[ApprovalRule]) -> list[Rule]:
+def compile_rules(name: str, agent: AgentConfig) -> list[Rule]:
     return [
-        Rule(rule, _compile(rule.when, f"agents.{agent}.require_approval.{n}.when"))
-        for n, rule in enumerate(rules)
+        Rule(rule, _compile(rule.when, f"agents.{name}.require_approval.{n}.when", agent.executors))
+        for n, rule in enumerate(agent.require_approval)
     ]
 
 
@@ -76,13 +80,17 @@ def demand(
     return Demand(tuple(approvers), all(rule.editable for rule in held))
 
 
-def _compile(source: str | None, key: str) -> "cel.Expression | None":
+def _compile(source: str | None, key: str, executors: list[str]) -> "cel.Expression | None":
     if source is None:
         return None
+    if "calls" in source and (slips := set(_QUALIFIER.findall(source)).intersection(executors)):
+        # It would match no call, and so switch a limit off.
+        raise BadRuleError(f"{key}: a call's `tool` is its bare name, without `{min(slips)}.`.")
     try:
         expression = _environment().compile(source)
     except RuntimeError as error:
-        raise BadRuleError(f"{key}: {str(error).removeprefix('INVALID_ARGUMENT: ')}") from None
+        cause = str(error).removeprefix("INVALID_ARGUMENT: ERROR: <input>:").splitlines()[0]
+        raise BadRuleError(f"{key}: at {cause}") from None
     if expression.return_type().name() not in ("BOOL", "DYN"):
         raise BadRuleError(f"{key}: it must give true or false.")
     return expression

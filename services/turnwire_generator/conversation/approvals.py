@@ -126,7 +126,8 @@ def _run_if_allowed(t: Transition, call: OpenCall, tool: GrantedTool, approved: 
     others = choose(lambda each: each.id != call.id, t.made_calls)
     demand = approval_rules.demand(tool.rules, call.arguments, t.context, others)
     if demand and (problem := demand.problem(approved.groups, edits=call.edited)):
-        _forbid(t, approved.ticket, call, problem)
+        cause = "With the edited arguments, another rule holds. " if call.edited else ""
+        _forbid(t, approved.ticket, call, cause + problem)
         return
     if t.made_calls:
         now = MadeCall(call.id, call.tool, call.arguments)

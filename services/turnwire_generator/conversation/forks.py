@@ -51,7 +51,9 @@ def _end(t: Transition, history: dict[int, StoredMessage], through: str | None) 
         raise _CannotForkError("source: this conversation holds nothing yet, or was erased.")
     if through is None:
         starts = [index for index, message in history.items() if opens_turn(message)]
-        return starts[-1] if conversation.turn else conversation.length
+        if end := starts[-1] if conversation.turn else conversation.length:
+            return end
+        raise _CannotForkError("source: its only turn has not ended.")
     has_begun = False
     for index, message in history.items():
         if isinstance(message, UserMessage | Correction) and message.turn:

@@ -153,7 +153,7 @@ class Catalogs:
         self._latest: dict[str, str] = {}
         self._executors = {name: agent.executors for name, agent in config.agents.items()}
         self._agents = {name: _agents_as_tools(config, name) for name in config.agents}
-        self._rules = {n: compile_rules(n, a.require_approval) for n, a in config.agents.items()}
+        self._rules = {n: compile_rules(n, a) for n, a in config.agents.items()}
         self.rules_see_calls = any(r.sees_calls for rules in self._rules.values() for r in rules)
         self.hooks = {hook for agent in config.agents.values() for hook in agent.all_hooks}
         """All that are configured."""

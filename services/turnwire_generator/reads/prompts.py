@@ -26,8 +26,8 @@ from turnwire_schemas.prompts import Prompts, PromptsQuery, SentPrompt
 from turnwire_schemas.queries import NOT_FOUND
 
 _NO_OPENING = (
-    "This turn was stored in format version 1, or given as history. Its messages are kept, but "
-    "not its agent, instructions, tools, model or window, so its prompts cannot be rebuilt."
+    "This turn was stored in format version 1, or given as history or by `append`. Its agent, "
+    "instructions, tools, model and window are not kept, so its prompts cannot be rebuilt."
 )
 _NO_SETUP = "A step's instructions and tools are not stored: its import came without them."
 
