@@ -116,6 +116,8 @@ class Message(_Request, WithImages):
     """Fail the turn this long after Kafka accepted the request, or after `not_before`."""
     when_busy: Literal["queue", "reject", "interrupt"] = "queue"
     """What to do if the conversation has an open turn."""
+    after_seq: int | None = Field(default=None, ge=0, lt=2**63)
+    """Fail with `busy` unless this is the `seq` of the conversation's latest event."""
     response_schema: JsonSchema | None = None
     """A JSON Schema that the final answer must satisfy."""
     ttl_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)

@@ -1,8 +1,8 @@
 """The gateway's Kafka clients, which never wait without a limit and never buffer without one."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Self
 
@@ -10,12 +10,12 @@ import structlog
 from aiokafka.errors import KafkaError
 
 from turnwire.client.connection import Connection
-from turnwire.client.feed import ITEM_TYPES, Delivery, Feed, Gap
+from turnwire.client.feed import ITEM_TYPES, Delivery, Feed, Gap, Watch
 from turnwire.client.sender import Sender
 from turnwire.errors import SetupError, TurnError
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_gateway.errors import RefusalError, unavailable
-from turnwire_schemas.events import EVENT_TYPES, ErrorCode
+from turnwire_schemas.events import EVENT_TYPES, ConversationErased, ErrorCode, Event, Token
 from turnwire_schemas.requests import Cancel, Request
 
 log = structlog.get_logger()
@@ -23,6 +23,8 @@ log = structlog.get_logger()
 _KAFKA_TIMEOUT_S = 10
 _PROBE_TIMEOUT_S = 2
 _MAX_BACKLOG_BYTES = 256 * 1024
+_KEEP_S = 5
+_MOST_KEPT = 256
 _STOPPING = "This gateway is stopping."
 
 _patience: ContextVar[tuple[asyncio.Timeout, float]] = ContextVar("patience")
@@ -57,6 +59,18 @@ class Backlog(asyncio.Queue[Delivery]):
         super().put_nowait(item)
 
 
+def unbroken_events(watch: Watch) -> list[Event] | None:
+    """Empty a watch. None if it has missed an event, or its conversation was erased."""
+    events = list[Event]()
+    while not watch.empty():
+        item = watch.get_nowait()
+        if isinstance(item, Gap | Exception | ConversationErased):
+            return None
+        if not isinstance(item, Token):
+            events.append(item)
+    return events
+
+
 class _Feed(Feed):
     def fail(self, error: Exception) -> None:
         super().fail(unavailable(f"The gateway stopped reading events: {error}"))
@@ -69,6 +83,7 @@ class GatewayClient(Connection):
         self._backlogs: set[Backlog] = set()
         self._is_stopping = False
         self._cancels: set[asyncio.Task[None]] = set()
+        self._kept: dict[str, tuple[Backlog, ExitStack]] = {}
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.gather(*self._cancels)
@@ -114,6 +129,29 @@ class GatewayClient(Connection):
                 yield backlog
             finally:
                 self._backlogs.remove(backlog)
+
+    def keep(self, conversation_id: str, events: Iterable[Event]) -> None:
+        """Hold these and the events that follow for a moment, as the index gets them later."""
+        self.recall(conversation_id)
+        if self.feed.failure:
+            return
+        if len(self._kept) >= _MOST_KEPT:
+            self._kept.pop(next(iter(self._kept)))[1].close()
+        backlog, stack = self._kept[conversation_id] = Backlog(), ExitStack()
+        for event in events:
+            backlog.put_nowait(event)
+        stack.enter_context(self.feed.watch(conversation_id, EVENT_TYPES, backlog))
+        expiry = asyncio.get_running_loop().call_later(_KEEP_S, self.recall, conversation_id)
+        stack.callback(expiry.cancel)
+
+    def recall(self, conversation_id: str) -> list[Event]:
+        """Take what was kept, if it is whole. The feed may not have the very latest events yet."""
+        if conversation_id not in self._kept:
+            return []
+        backlog, stack = self._kept.pop(conversation_id)
+        stack.close()
+        events = None if backlog.has_dropped else unbroken_events(backlog)
+        return events or []
 
     def end_backlogs(self) -> None:
         self._is_stopping = True

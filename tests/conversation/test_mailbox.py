@@ -34,6 +34,14 @@ def test_a_busy_conversation_can_reject():
     assert brief(driver.say(when_busy="reject")) == ["turn.failed busy"]
 
 
+def test_a_message_can_insist_that_nothing_has_happened_since_an_event():
+    driver = Driver()
+    driver.say()
+    seq = driver.reply()[-1].seq
+    assert brief(driver.say(after_seq=seq - 1)) == ["turn.failed busy"]
+    assert brief(driver.say(after_seq=seq + 1)) == ["turn.started"]
+
+
 def test_an_interrupt_cancels_running_and_queued_turns_but_keeps_appends():
     driver = Driver()
     driver.say()

@@ -9,11 +9,13 @@ from pydantic import BaseModel
 from tests.gateway.model import Halting
 from tests.gateway.site import at
 from tests.rig.pictures import BLUE, RED, urls_in
+from turnwire.client import new_id
 from turnwire_ops.testing import call
 
 pytestmark = pytest.mark.kafka
 
 LOCATE = {"type": "function", "name": "locate", "parameters": None}
+RETRY = {"extra_headers": {"x-stainless-retry-count": "1"}}
 
 
 class Stock(BaseModel):
@@ -81,18 +83,91 @@ async def test_the_last_response_is_continued_and_an_earlier_one_forked(shop, ap
     branch = await create(api, "3", first)
     assert shop.prompt == ["Sell.", "1", "7 of tea", "A", "3"]
     await create(api, [{"role": "user", "content": "4"}, {"role": "user", "content": "5"}], second)
-    assert shop.prompt == ["Sell.", "1", "7 of tea", "A", "2", "B", "4", "5"]
+    assert shop.prompt == ["Sell.", "1", "7 of tea", "A", "2", "B", "4\n\n5"]
     assert first.conversation == second.conversation != branch.conversation
 
 
 async def test_two_requests_that_continue_one_response_at_once_do_not_meet(shop, api, other):
     shop.model.says("A", slow := Halting("B", "."), "C")
     first = await create(api, "1")
-    both = [asyncio.create_task(create(client, "2", first)) for client in (api, other)]
+    both = [asyncio.create_task(create(*each, first)) for each in ((api, "2"), (other, "3"))]
     await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
     slow.go_on.set()
     assert len({response.conversation.id for response in await asyncio.gather(*both)}) == 2
-    assert shop.prompt == ["Sell.", "1", "A", "2"]
+    assert shop.prompt[:-1] == ["Sell.", "1", "A"]
+
+
+async def test_a_retry_rejoins_its_turn_and_asking_anew_regenerates_an_ended_one(shop, api, other):
+    shop.model.says("A", slow := Halting("B", "."), "C")
+    first = await create(api, "1")
+    begun = await create(api, "2", first, background=True)
+    await slow.began.wait()
+    assert (await create(other, "2", first, background=True)).id == begun.id
+    slow.go_on.set()
+    [_ async for _ in await api.responses.retrieve(begun.id, stream=True)]
+    assert (await create(other, "2", first, background=True, **RETRY)).id == begun.id
+    anew = await create(api, "2", first, background=True)
+    assert anew.conversation != begun.conversation
+    assert (await create(other, "2", first, background=True, **RETRY)).id == anew.id
+    *_, last = [event async for event in await api.responses.retrieve(anew.id, stream=True)]
+    assert (last.response.output_text, shop.prompt) == ("C", ["Sell.", "1", "A", "2"])
+
+
+async def test_a_retry_of_a_turn_that_failed_before_any_call_runs_it_again(shop, api):
+    shop.model.says("A", " ", " ", " ", "B")
+    first = await create(api, "1")
+    with pytest.raises(openai.InternalServerError):
+        await create(api, "2", first)
+    assert (await create(api, "2", first, **RETRY)).output_text == "B"
+
+
+async def test_only_a_retry_of_a_first_message_rejoins_a_turn_that_called_a_tool(shop, api, other):
+    shop.model.says(call("stock", item="tea"), "A", "B")
+    first = await create(api, said := new_id())
+    assert (await create(other, said, **RETRY)).id == first.id
+    assert (await create(other, said)).output_text == "B"
+
+
+async def test_a_retry_after_hanging_up_goes_on_from_the_calls_that_were_made(shop, api, web):
+    shop.model.says(call("stock", item="tea"), Halting("We have"), "Seven.")
+    asked = {"model": "clerk", "messages": [{"role": "user", "content": new_id()}], "stream": True}
+    async with await api.chat.completions.create(**asked) as stream:
+        async for chunk in stream:
+            if chunk.choices[0].delta.content:
+                break
+    await web.wait_for(chunk.id, "turn.cancelled")
+    for _ in range(2):
+        stream = await api.chat.completions.create(**asked, **RETRY)
+        assert "".join([c.choices[0].delta.content or "" async for c in stream]) == "Seven."
+    assert "7 of tea" in shop.prompt
+
+
+async def test_items_that_are_not_the_users_are_added_in_a_fork(shop, api, web):
+    shop.model.says(call("locate"), "C")
+    first = await create(api, "1", tools=[LOCATE])
+    items = [{"role": "assistant", "content": "B"}, {"role": "user", "content": "2"}]
+    second = await create(api, items, first)
+    assert (shop.prompt[1], shop.prompt[-2:]) == ("1", ["B", "2"])
+    assert not await web.events(first.conversation.id, "conversation.appended")
+    assert (await create(api, items, first, **RETRY)).id == second.id
+
+
+async def test_a_refusal_of_earlier_items_fails_the_request_and_starts_no_turn(shop, api):
+    shop.model.says("A", "Unasked.")
+    first = await create(api, "1")
+    broken = [{"type": "input_image", "image_url": "data:image/png;base64,AAAA"}]
+    said = [("user", broken), ("assistant", "B"), ("user", "2")]
+    with pytest.raises(openai.BadRequestError, match="image"):
+        await create(api, [{"role": role, "content": content} for role, content in said], first)
+    assert shop.prompt == ["Sell.", "1"]
+
+
+async def test_a_response_that_was_just_erased_cannot_be_continued(shop, api, web):
+    shop.model.says("A")
+    first = await create(api, "1")
+    await web.post(at(first.conversation.id, "erase"), {})
+    with pytest.raises(openai.NotFoundError):
+        await create(api, "2", first)
 
 
 async def test_a_new_message_ends_the_wait_for_an_output(shop, api):
@@ -223,7 +298,7 @@ async def test_a_client_over_its_limit_gets_429_from_every_stream(shop, api, web
     bodies = {
         "/v1/chat/completions": {"model": "clerk", "messages": [said], "stream": True},
         "/v1/responses": {"model": "clerk", "input": "Hi", "stream": True},
-        "/v1/ag-ui/clerk": {"threadId": "t", "runId": "r", "messages": [said | {"id": "m"}]},
+        "/v1/agents/clerk/ag-ui": {"threadId": "t", "runId": "r", "messages": [said | {"id": "m"}]},
         at("c", "messages"): {"content": "Hi", "stream": True},
     }
     for path, body in bodies.items():

@@ -52,7 +52,7 @@ class Thread:
         gateway = self.shop.url if self.runs % 2 else self.shop.other_url
         said = [{"role": "user", "content": m} if isinstance(m, str) else m for m in add]
         order = {
-            "url": self.proxy or f"{gateway}/v1/ag-ui/{self.agent}",
+            "url": self.proxy or f"{gateway}/v1/agents/{self.agent}/ag-ui",
             "token": "none" if self.proxy else self.shop.token(),
             "threadId": self.id,
             "add": [{"id": new_id()} | message for message in said],
@@ -164,7 +164,9 @@ async def test_a_resume_must_answer_every_interrupt_and_come_before_new_input(sh
     more = [*thread.messages, {"id": "more", "role": "user", "content": "Hello?"}]
     unclear = [entry | {"payload": {"approved": "no"}} for entry in resume]
     for change in ({"resume": resume[:1]}, {"messages": more}, {"resume": unclear}):
-        async with web.session.post(web.address("/v1/ag-ui/clerk"), json=body | change) as response:
+        async with web.session.post(
+            web.address("/v1/agents/clerk/ag-ui"), json=body | change
+        ) as response:
             assert "RUN_ERROR" in (await response.text()).split("data: ")[-1]
     assert await web.events(thread.id, "tool.called") == []
 
@@ -253,8 +255,19 @@ async def test_what_a_run_cannot_have_is_named(web, change):
         "runId": "r",
         "messages": [{"id": "m", "role": "user", "content": "Hi"}],
     }
-    status, problem = await web.post("/v1/ag-ui/clerk", body | change)
+    status, problem = await web.post("/v1/agents/clerk/ag-ui", body | change)
     assert (status, problem["error"]["message"].split(":")[0]) == (400, *change)
+
+
+async def test_a_run_with_no_new_message_starts_no_turn_in_a_fork(shop, thread, web):
+    shop.model.says(call("locate"), "Here.", "Unasked.")
+    await thread.run(result_for(await thread.run("Near me?", tools=[LOCATE]), "Oslo"))
+    fork = Thread(shop, thread.browser)
+    status, _ = await web.post(at(fork.id, "fork"), {"source": thread.id})
+    assert (status, (await fork.run(*thread.messages))["outcome"]) == (200, {"type": "success"})
+    late = {"threadId": fork.id, "runId": "r", "messages": thread.messages[:-1]}
+    assert (await web.post("/v1/agents/clerk/ag-ui", late))[0] == 404
+    assert not await web.events(fork.id, "turn.started")
 
 
 async def test_a_front_end_that_has_lost_its_messages_keeps_the_handoff_and_the_interrupt(
@@ -264,7 +277,7 @@ async def test_a_front_end_that_has_lost_its_messages_keeps_the_handoff_and_the_
         said = {"id": name, "role": "user", "content": name}
         body = {"threadId": thread.id, "runId": "r", "messages": [said]}
         await web.get(at(thread.id, "transcript"))
-        async with web.session.post(web.address("/v1/ag-ui/host"), json=body) as response:
+        async with web.session.post(web.address("/v1/agents/host/ag-ui"), json=body) as response:
             return json.loads((await response.text()).split("data: ")[-1])["outcome"]
 
     shop.model.says(call("transfer_to_clerk"), "Hello.", call("refund", amount=5))

@@ -63,6 +63,7 @@ async def test_a_viewer_reads_and_cannot_decide_or_chat(site, web, name):
         (at("a-members-own", "messages"), HELLO),
         (at("a-members-own", "cancel"), {}),
         (at("console-1", "messages"), HELLO | {"context": {"member": "m-1"}}),
+        (at("console-1", "messages"), HELLO | {"user": "m-1"}),
         (at("console-1", "append"), {"messages": []}),
         (at("console-1", "erase"), {}),
         ("/v1/chat/completions", {}),

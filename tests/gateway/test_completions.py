@@ -108,7 +108,6 @@ async def test_a_call_that_needs_approval_is_rejected(site, api, web):
     [
         ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "the type 'custom'"),
         ({"logprobs": True}, "logprobs: Turnwire does not"),
-        ({"seed": 0}, "seed: Turnwire does not"),
         ({"n": 2}, "n: "),
         ({"messages": [{"role": "assistant", "content": "Hi"}]}, "must be a user's"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "needs a data URL"),
@@ -118,6 +117,14 @@ async def test_a_call_that_needs_approval_is_rejected(site, api, web):
 async def test_what_an_agent_cannot_honour_gets_400(api, change, complaint):
     with pytest.raises(openai.BadRequestError, match=complaint):
         await api.chat.completions.create(**QUESTION | change)
+
+
+async def test_fields_that_only_tune_a_model_are_ignored(site, api):
+    site.model.says("At ten.")
+    tuning = {"seed": 1, "frequency_penalty": 0.1, "presence_penalty": 0.1, "logit_bias": {"1": 2}}
+    tuning |= {"reasoning_effort": "low", "verbosity": "low"}
+    await api.chat.completions.create(**QUESTION, **tuning)
+    assert not tuning.keys() & site.model.requests[-1].keys()
 
 
 async def test_the_models_are_the_agents_that_the_client_may_use(site, api):

@@ -7,6 +7,7 @@ from turnwire_gateway.errors import RefusalError
 from turnwire_gateway.fronts.dialogue import content_of, instructions_in
 from turnwire_gateway.fronts.progress import Ask
 from turnwire_gateway.fronts.run import Answer, Run
+from turnwire_gateway.index.turns import RETRY_MARK
 from turnwire_schemas.base import Id, JsonObject, Record
 from turnwire_schemas.events import ToolRequested
 from turnwire_schemas.limits import MAX_ID_CHARS
@@ -59,7 +60,11 @@ class Input:
             c.id for m in given.messages if m.role == "assistant" for c in m.tool_calls or []
         }
         *before, last = [m for m in self._said if m.role not in ("system", "developer")]
-        is_new = last is self.question and not self.resume
+        self.is_new = is_new = last is self.question and not self.resume
+        self.brings_answers = bool(self.resume) or (last.role == "tool" and not _is_own(last))
+        replies = f"{OWN}:{self.question.id}:", f"{OWN}:{self.question.id}{RETRY_MARK}"
+        self.is_answered = any(message.id.startswith(replies) for message in self._said)
+        """Whether the front end has something from the question's turn."""
         self.is_alone = is_new and not before
         """Whether the question is all that the front end has."""
         mark = (before[-1].metadata or {}).get(OWN) if before else None
@@ -77,7 +82,7 @@ class Input:
         ]
         earlier = [m for m in self._said[: self._position] if m.role not in ("system", "developer")]
         # If an agent wrote any of them, the generator has them, even after their events expire.
-        is_new = with_history and not any(m.id.startswith(f"{OWN}:") for m in earlier)
+        is_new = with_history and not any(map(_is_own, earlier))
         tools = [t.model_dump(include=set(ClientTool.model_fields)) for t in given.tools or []]
         fields = {
             "conversation_id": given.thread_id,
@@ -107,6 +112,10 @@ class Input:
         made = Decision.model_validate(entry.payload)
         edit = made.editedArgs if made.approved else None
         return run.decision(ask.call_id, approve=made.approved, arguments=edit, reason=made.reason)
+
+
+def _is_own(message: ag.Message) -> bool:
+    return message.id.startswith(f"{OWN}:")
 
 
 def _past(message: ag.Message) -> PastMessage:

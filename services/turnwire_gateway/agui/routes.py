@@ -20,11 +20,11 @@ from turnwire_schemas import events as e
 
 Events = AsyncIterator[ag.BaseEvent]
 
-router = APIRouter(prefix="/v1/ag-ui", tags=["AG-UI"])
+router = APIRouter(prefix="/v1/agents", tags=["AG-UI"])
 
 
 @router.post(
-    "/{agent:path}",
+    "/{agent:path}/ag-ui",
     response_class=Response,
     responses={200: {"description": "AG-UI events", "content": {"text/event-stream": {}}}},
     openapi_extra={
@@ -50,44 +50,69 @@ class _Serving:
     async def frames(self) -> sse.Frames:
         async with self._run:
             self._run.watch(self._asked.given.thread_id)
-            is_behind = await self._open()
+            has_turn = await self._open()
             started = self._ids | {"protocol_version": ag.PROTOCOL_VERSION}
             yield _frame(ag.RunStartedEvent.model_validate(started))
-            async for event in self._events(is_behind=is_behind):
+            if not has_turn:
+                outcome = {"outcome": ag.RunFinishedSuccessOutcome()}
+                yield _frame(ag.RunFinishedEvent.model_validate(self._ids | outcome))
+                return
+            async for event in self._events():
                 yield _frame(event)
 
     async def _open(self) -> bool:
-        """Go to the start of a turn. Return whether it is one before the question's."""
+        """Go to the start of the question's turn, or of an earlier one, if there is any."""
         run, asked = self._run, self._asked
         if asked.follows_a_reply:
             await run.start(asked.message(asked.agent))
-        elif asked.is_alone or not await run.find(asked.question.id, *asked.earlier_questions):
-            await self._open_unknown_thread()
-        if run.progress.started.request_id.partition(RETRY_MARK)[0] != asked.question.id:
-            return True
-        if run.is_worth_retrying:
+        elif not (await self._find() or await self._open_unknown_thread()):
+            return False
+        if self._is_on_the_question and run.is_worth_retrying:
             await run.start(asked.message(self._agent, suffix=RETRY_MARK + new_id()))
-        return False
+        return True
 
-    async def _open_unknown_thread(self) -> None:
-        """None of the input's messages has a turn, but the thread may have others."""
+    async def _find(self) -> bool:
+        run, asked = self._run, self._asked
+        if asked.is_alone:
+            return False
+        if asked.brings_answers and run.recall(lambda event: event.request_id == asked.question.id):
+            return True
+        return await run.find(asked.question.id, *asked.earlier_questions)
+
+    async def _open_unknown_thread(self) -> bool:
+        """None of the input's messages has a turn, but the thread may have others.
+
+        Only a new message starts one. Any other may have run, in a turn whose events are not here.
+        """
         run, asked = self._run, self._asked
         if asked.resume:
             raise RefusalError("not_found", "resume: this thread has no turn to resume.")
         # No front end loses its messages within the half second that the index may be behind.
         database, name = run.access.gateway.index.database, asked.given.thread_id
         known = await database.run(queries.conversation, run.access.client, name)
+        if known and known.state == "waiting" and await run.find_event(known.seq):
+            return True
+        if asked.brings_answers:
+            raise RefusalError("not_found", "messages: no turn of this thread waits for a result.")
+        if not asked.is_new:
+            return False
         if known is None or known.state == "erased":
             await run.start(asked.message(asked.agent, with_history=True))
-        elif not (known.state == "waiting" and await run.find_event(known.seq)):
+        else:
             await run.start(asked.message(run.name_for(known.agent or asked.agent)))
+        return True
 
     @property
     def _agent(self) -> str | None:
         return self._run.name_for(self._run.progress.agent)
 
-    async def _events(self, *, is_behind: bool) -> Events:
-        run = self._run
+    @property
+    def _is_on_the_question(self) -> bool:
+        request_id = self._run.progress.started.request_id
+        return request_id.partition(RETRY_MARK)[0] == self._asked.question.id
+
+    async def _events(self) -> Events:
+        run, is_behind = self._run, not (self._is_on_the_question or self._asked.is_answered)
         async for event in self._turn():
             yield event
         if is_behind and not self._approvals:

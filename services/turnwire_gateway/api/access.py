@@ -81,6 +81,9 @@ class Access:
         if isinstance(request, Message) and request.context is not None:
             # Tools trust the context to say who the user is.
             raise RefusalError("forbidden", "Only a client may set `context`.")
+        if isinstance(request, Message) and request.user is not None:
+            # It would put the conversation in that user's lists, exports and fair share.
+            raise RefusalError("forbidden", "Only a client may set `user`.")
         if isinstance(request, Message) and request.client_tools:
             raise RefusalError("forbidden", "Only a client may offer `client_tools`.")
 

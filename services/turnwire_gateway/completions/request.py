@@ -16,16 +16,14 @@ class StreamOptions(Record):
 
 
 class CompletionRequest(Options):
+    """`seed`, penalties, `logit_bias`, `reasoning_effort` and `verbosity` are ignored."""
+
     unsupported = Options.unsupported | {
         "audio": (),
         "function_call": ("none", "auto"),
         "functions": (),
-        "logit_bias": (),
         "logprobs": (False,),
         "modalities": (["text"],),
-        "reasoning_effort": ("none",),
-        "seed": (),
-        "verbosity": ("medium",),
         "web_search_options": (),
     }
 

@@ -15,7 +15,7 @@ from turnwire_gateway.completions.answers import Chunk, ChunkChoice, Completion,
 from turnwire_gateway.completions.request import CompletionRequest
 from turnwire_gateway.fronts.leg import Leg
 from turnwire_gateway.fronts.run import Run
-from turnwire_gateway.fronts.serving import refusal, require_agent, while_connected
+from turnwire_gateway.fronts.serving import is_retry, refusal, require_agent, while_connected
 
 _PREFIX = "chatcmpl-"
 
@@ -32,7 +32,7 @@ async def complete_a_chat(request: Request, access: Authenticated) -> Response:
     body = CompletionRequest.model_validate(await read_body(request))
     patience_s = require_agent(access, body.model).deadline_s
     run = Run(access, patience_s=patience_s, tokens=body.stream, is_unattended=True)
-    leg = Leg(run, _PREFIX)
+    leg = Leg(run, _PREFIX, is_retry=is_retry(request))
     try:
         if body.stream:
             return await sse.relayed(_chunks(leg, body))

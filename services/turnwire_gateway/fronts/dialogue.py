@@ -64,6 +64,10 @@ class Dialogue:
         digests = ["" if part is None else digest(part, _DIGEST_CHARS) for part in parts]
         return Terms(*digests, *["1"] * self.one_call)
 
+    @cached_property
+    def digest(self) -> str:
+        return digest([self.messages, self.fields, self.one_call])
+
     def check(self) -> None:
         last = self.news[-1] if self.news else None
         if not (self.decisions or (last and (last.role == "tool" or last.content))):
@@ -88,6 +92,15 @@ def split(said: list[PastMessage]) -> tuple[list[PastMessage], PastMessage]:
     """The messages that go before a turn, and the one that starts it."""
     *earlier, last = said if said and said[-1].role == "user" else [*said, _GO_ON]
     return _with_every_result(earlier), last
+
+
+def as_one(said: list[PastMessage]) -> list[PastMessage]:
+    """Several messages of the user's become one, which a conversation takes whole or not at all."""
+    if len(said) < 2 or any(message.role != "user" for message in said):
+        return said
+    content = "\n\n".join(message.content for message in said if message.content)
+    images = dict.fromkeys(image for message in said for image in message.images)
+    return [PastMessage(role="user", content=content, images=[*images])]
 
 
 def instructions_in(messages: list[PastMessage]) -> str | None:

@@ -1,22 +1,28 @@
 """What one completion or response covers: a turn, from its start or a pause to the next."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
+from functools import partial
 from json import dumps
+from sqlite3 import Connection
+from typing import Concatenate, ParamSpec, TypeVar
 
-from turnwire.client import new_id
 from turnwire.errors import TurnError
 from turnwire_gateway.errors import RefusalError
-from turnwire_gateway.fronts.dialogue import Dialogue, content_of, split
+from turnwire_gateway.fronts import tries
+from turnwire_gateway.fronts.dialogue import Dialogue, as_one, content_of, split
 from turnwire_gateway.fronts.ids import Place, Terms
 from turnwire_gateway.fronts.progress import Ask
 from turnwire_gateway.fronts.run import Answer, Run, digest, failure_of
 from turnwire_gateway.fronts.text import SentText
 from turnwire_schemas import events as e
 from turnwire_schemas.messages import PastMessage
-from turnwire_schemas.requests import Append, Fork, Message, Request
+from turnwire_schemas.requests import Append, Fork, Message
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Leg:
@@ -24,37 +30,33 @@ class Leg:
 
     Args:
         prefix: Of the ids of its protocol's conversations.
+        is_retry: The caller's library sent the request again, as it got no answer.
     """
 
     place: Place
     """It begins after this event."""
     began_at: datetime
 
-    def __init__(self, run: Run, prefix: str) -> None:
-        self.run, self._prefix = run, prefix
+    def __init__(self, run: Run, prefix: str, *, is_retry: bool = False) -> None:
+        self.run, self._prefix, self._is_retry = run, prefix, is_retry
         self.fresh: str | None = None
-        """The conversation, if this request began it, and so no retry can come back to it."""
+        """The conversation, if this request began it."""
         self._text = SentText()
 
     async def open(self, dialogue: Dialogue) -> None:
         """Start a turn, or resume the one that the dialogue comes back to."""
         dialogue.check()
         call, previous = dialogue.call, dialogue.previous
-        if call and await self._go_to(call):
+        if call and ((self._recall(call) and self._resumes(dialogue)) or await self._go_to(call)):
             await self._come_back(dialogue)
         elif call and not dialogue.questions:
             raise _unknown("call", call.id("call"))
         elif previous:
-            await self.find(previous)
-            self._skip()
-            if not self.run.is_over:
-                problem = "The previous response is still in progress. Wait for it, or cancel it."
-                raise RefusalError("busy", problem, retryable=True)
-            await self._add_turn(dialogue, new_id(), dialogue.said, [])
-        else:
-            self._watch(new_id())
+            await self._continue(previous, dialogue)
+        elif not (self._is_retry and await self._rejoin_first(dialogue)):
+            self._watch(tries.new_key(dialogue))
             name, (history, question) = self.run.trail.conversation_id, split(dialogue.said)
-            message = dialogue.message(name, new_id(), question, history=history or None)
+            message = dialogue.message(name, dialogue.digest, question, history=history or None)
             self.fresh = name
             await self._start(message)
 
@@ -121,13 +123,54 @@ class Leg:
         """It is written anew, because the model may have put it in a code fence."""
         return reply.content if reply.output is None else dumps(reply.output, ensure_ascii=False)
 
+    async def _rejoin_first(self, dialogue: Dialogue) -> bool:
+        if not (key := await self._look_up(tries.first_key, dialogue)):
+            return False
+        self._watch(key)
+        if not await self.run.find(request_id := dialogue.terms.request_id(dialogue.digest)):
+            return False
+        self._begin_here()
+        endings = (item for item in self.run.trail.ahead if isinstance(item, e.TurnCancelled))
+        if any(ending.request_id == request_id for ending in endings):
+            # Hanging up cancelled it. A new turn goes on from the calls that it made.
+            while self._skip():
+                self._pass_pause()
+            await self._add_turn(dialogue, digest([key, dialogue.digest]), [], [])
+        return True
+
+    async def _continue(self, previous: Place, dialogue: Dialogue) -> None:
+        if not (self._recall(previous) and not self._skip() and self.run.progress.ending):
+            await self.find(previous)
+            self._skip()
+        if not self.run.is_over:
+            problem = "The previous response is still in progress. Wait for it, or cancel it."
+            raise RefusalError("busy", problem, retryable=True)
+        said, unique = as_one(dialogue.said), tries.unique_after(previous, dialogue)
+        if self.run.trail.ahead or split(said)[0]:  # It may have been tried before.
+            unique = await self._look_up(tries.current_unique, previous, dialogue, self._is_retry)
+        await self._add_turn(dialogue, unique, said, [])
+
+    async def _look_up(
+        self,
+        query: Callable[Concatenate[Connection, str, str, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        index, client = self.run.access.gateway.index, self.run.access.client
+        await index.catch_up([client])
+        return await index.database.run(query, client, self._prefix, *args, **kwargs)
+
+    def _resumes(self, dialogue: Dialogue) -> bool:
+        """The open turn cannot take a message or other tools, so then a new one follows it."""
+        changes = dialogue.terms.changes(self.terms) and not dialogue.decisions
+        return not (dialogue.questions or changes)
+
     async def _come_back(self, dialogue: Dialogue) -> None:
         answers = [*self._answers(dialogue)]
-        if dialogue.questions or (dialogue.terms.changes(self.terms) and not dialogue.decisions):
-            # The open turn cannot take a message or other tools, so a new one follows its calls.
+        if not self._resumes(dialogue):
             unique = digest([self.place, answers, dialogue.questions])
             unsent = [answer for answer in answers if not self.run.outcome_of(answer.call_id)]
-            await self._add_turn(dialogue, unique, dialogue.questions, unsent)
+            await self._add_turn(dialogue, unique, as_one(dialogue.questions), unsent)
             return
         answered = {answer.call_id for answer in answers}
         for ask in self.asks:
@@ -151,37 +194,40 @@ class Leg:
             yield self.run.decision(ask.call_id, **decision)
 
     async def _add_turn(
-        self, dialogue: Dialogue, unique: str, said: list[PastMessage], answers: Iterable[Answer]
+        self, dialogue: Dialogue, unique: str, said: list[PastMessage], answers: Sequence[Answer]
     ) -> None:
-        """Go on from the turn at hand: in its conversation if it is the last, or else in a fork."""
+        """Go on from the turn at hand: in its conversation if it is the last, or else in a fork.
+
+        Earlier messages also take a fork, where no other request can come between them and the
+        question.
+        """
         run, progress, agent = self.run, self.run.progress, self._agent(dialogue)
         source, later, (earlier, question) = run.trail.conversation_id, run.trail.ahead, split(said)
-
-        async def start(name: str, before: list[Request], when_busy: str) -> None:
-            if earlier:
-                request_id = f"{unique}.earlier"
-                before.append(Append(conversation_id=name, request_id=request_id, messages=earlier))
-            message = dialogue.message(name, unique, question, agent=agent, when_busy=when_busy)
-            await self._start(message, before)
-
+        message = partial(dialogue.message, unique=unique, question=question, agent=agent)
         is_last = not any(isinstance(item, e.TurnStarted) and not item.call_id for item in later)
         is_repeat = dialogue.terms.request_id(unique) in {item.request_id for item in later}
         ended = {item.request_id for item in later if isinstance(item, e.Terminal)}
-        if is_last or is_repeat:
+        is_open = not ended.issuperset(progress.open_turns)
+        if earlier and is_last and is_open:
+            await run.cancel()
+        elif not earlier and (is_last or is_repeat):
+            alone = {"when_busy": "reject", "after_seq": run.trail.seq}
+            guard = {"when_busy": "interrupt"} if is_open else alone
             try:
-                is_open = not ended.issuperset(progress.open_turns)
-                await start(source, [*answers], "interrupt" if is_open else "reject")
+                await self._start(message(source, **guard), answers)
                 return
             except TurnError as refusal:
                 if refusal.error.code != e.ErrorCode.BUSY:  # Another request was quicker.
                     raise
-        self._watch(digest([source, unique]))
-        name, through = (
-            run.trail.conversation_id,
-            progress.last_ended or progress.started.request_id,
+        self._watch(tries.fork_key(source, unique))
+        name = run.trail.conversation_id
+        last = progress.last_ended or progress.started.request_id
+        await run.prepare(
+            Fork(conversation_id=name, source=source, through=last, request_id="fork")
         )
-        fork = Fork(conversation_id=name, source=source, through=through, request_id="fork")
-        await start(name, [fork], "queue")
+        if earlier:
+            await run.prepare(Append(conversation_id=name, request_id="earlier", messages=earlier))
+        await self._start(message(name))
 
     def _agent(self, dialogue: Dialogue) -> str | None:
         """A handoff lasts, until the caller names another `model` than before."""
@@ -189,15 +235,20 @@ class Leg:
             return str(dialogue.fields["agent"])
         return self.run.name_for(self.run.progress.agent)
 
-    async def _start(self, message: Message, before: Iterable[Request] = ()) -> None:
-        await self.run.start(message, [*before])
+    async def _start(self, message: Message, before: Sequence[Answer] = ()) -> None:
+        await self.run.start(message, before)
         self._begin_here()
 
     async def _go_to(self, place: Place) -> bool:
         """Go to the start of the leg that begins there, or to the pause that has this call."""
         self._watch(place.key)
-        if not await self.run.find_event(place.seq):
-            return False
+        return await self.run.find_event(place.seq) and self._walk_to(place)
+
+    def _recall(self, place: Place) -> bool:
+        self._watch(place.key)
+        return self.run.recall(lambda event: event.seq == place.seq) and self._walk_to(place)
+
+    def _walk_to(self, place: Place) -> bool:
         self._begin_here()
         while self.place != place:
             if not self._skip():

@@ -33,12 +33,7 @@ class ResponseFormat(Record):
 
 
 class Options(Record):
-    unsupported: ClassVar[dict[str, tuple[object, ...]]] = {
-        "frequency_penalty": (0,),
-        "presence_penalty": (0,),
-        "top_logprobs": (0,),
-        "moderation": (),
-    }
+    unsupported: ClassVar[dict[str, tuple[object, ...]]] = {"top_logprobs": (0,), "moderation": ()}
     """What the protocol offers and Turnwire does not, with the values that ask for nothing."""
 
     model: Id

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Self, TypeVar
 
 from pydantic_core import to_json
@@ -19,7 +19,7 @@ from turnwire_gateway.fronts.trail import Trail
 from turnwire_gateway.index import turns
 from turnwire_schemas import events as e
 from turnwire_schemas.names import client_principal
-from turnwire_schemas.requests import Approval, Cancel, ClientResult, Message, Request
+from turnwire_schemas.requests import Append, Approval, Cancel, ClientResult, Fork, Message, Request
 
 A = TypeVar("A", ClientResult, Approval)
 Answer = ClientResult | Approval
@@ -37,6 +37,7 @@ class Run:
         patience_s: How long the generator may take to start a turn, or to take an answer.
         tokens: Whether text is wanted as it is written. Otherwise each step's comes in one token.
         is_unattended: Nobody can approve a call, and `patience_s` covers the whole request.
+        is_continued: The next request will look for this turn even if it has ended.
     """
 
     trail: Trail
@@ -45,13 +46,20 @@ class Run:
     """Text that has overtaken the calls of the step before it."""
 
     def __init__(
-        self, access: Access, *, patience_s: float, tokens: bool, is_unattended: bool = False
+        self,
+        access: Access,
+        *,
+        patience_s: float,
+        tokens: bool,
+        is_unattended: bool = False,
+        is_continued: bool = False,
     ) -> None:
         self.access = access
         self.has_called = False
         """Whether a tool of the agent's has run."""
         self._patience_s = patience_s + GRACE_S
         self._tokens, self._is_unattended = tokens, is_unattended
+        self._is_continued = is_continued
         self._trails: list[Trail] = []
 
     async def __aenter__(self) -> Self:
@@ -61,7 +69,10 @@ class Run:
             await self.client.follow_tokens()
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, failure: object, *_: object) -> None:
+        progress: Progress | None = getattr(self, "progress", None)
+        if progress and not failure and (progress.asks or (self._is_continued and progress.ending)):
+            self.trail.keep()
         for trail in self._trails:
             trail.close()
 
@@ -72,17 +83,36 @@ class Run:
 
     async def find(self, *request_ids: str) -> bool:
         """Go to the start of the latest turn of these requests, if there is one."""
-        return await self.trail.load(turns.named, *request_ids) and await self._rejoin()
+        return await self.trail.load(turns.named, *request_ids) and self._rejoin()
 
     async def find_event(self, seq: int) -> bool:
         """Go to the start of the turn that this event is in, if there is one."""
-        return await self.trail.load(turns.holding, seq) and await self._rejoin()
+        return await self.trail.load(turns.holding, seq) and self._rejoin()
 
-    async def start(self, message: Message, before: Sequence[Request] = ()) -> None:
+    def recall(self, is_wanted: Callable[[e.Event], bool]) -> bool:
+        """Go to the start of a turn that this replica has just served, with no wait for the index.
+
+        Its latest events may be missing, and then arrive as new ones.
+        """
+        return self.trail.recall(is_wanted) and self._rejoin()
+
+    async def prepare(self, request: Fork | Append) -> None:
+        """Return once it has taken effect, so that no message goes ahead without it."""
+        self._renew_patience()
+        await self.client.send(request)
+        while True:
+            item = await self.trail.pull(self._give_up_at)
+            if item.request_id == request.request_id:
+                if isinstance(item, e.RequestRejected):
+                    raise TurnError(item.error)
+                if not isinstance(item, e.RequestRepeated) or item.ended:
+                    return
+
+    async def start(self, message: Message, before: Sequence[Answer] = ()) -> None:
         """Go to the start of the message's turn, which an earlier request may have begun.
 
         Raises:
-            TurnError: The message was refused, or a request `before` it was too large.
+            TurnError: The message was refused, or an answer `before` it was too large.
         """
         self._renew_patience()
         await self._send([*before, message])
@@ -215,7 +245,7 @@ class Run:
             (self._early if is_early else ready).append(each)
         return ready
 
-    async def _rejoin(self) -> bool:
+    def _rejoin(self) -> bool:
         started = self.trail.ahead.popleft()
         assert isinstance(started, e.TurnStarted)
         self._begin(started)

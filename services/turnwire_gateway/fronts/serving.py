@@ -23,6 +23,11 @@ def require_agent(access: Access, agent: str) -> AgentConfig:
     return config.agents[agent]
 
 
+def is_retry(request: Request) -> bool:
+    """OpenAI's clients count the tries that they make by themselves."""
+    return request.headers.get("x-stainless-retry-count", "").lstrip("0").isdecimal()
+
+
 def refusal(error: Error, leg: Leg) -> Response:
     """OpenAI's clients retry by themselves, which could run the turn's tools again."""
     response = answer(Problem(error=error), status_of(error))

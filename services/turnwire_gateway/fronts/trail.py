@@ -10,10 +10,10 @@ from typing import Annotated, Concatenate, ParamSpec
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from turnwire.client.feed import ITEM_TYPES, Gap
-from turnwire_gateway.clients import GatewayClient
+from turnwire_gateway.clients import GatewayClient, unbroken_events
 from turnwire_gateway.errors import RefusalError
 from turnwire_gateway.index import Index, queries
-from turnwire_schemas.events import EVENT_TYPES, Event, Token
+from turnwire_schemas.events import EVENT_TYPES, Event, Token, TurnStarted
 from turnwire_schemas.limits import MIB
 
 P = ParamSpec("P")
@@ -34,7 +34,9 @@ class Trail:
         self.conversation_id = conversation_id
         self.ahead = deque[Event | Token]()
         """What has arrived and has yet to be taken."""
-        self._index, self._owner = index, client.settings.client
+        self._client, self._index, self._owner = client, index, client.settings.client
+        self._events = list[Event]()
+        """All that it has had, with no gap."""
         self._stored_through = 0
         self._stack = ExitStack()
         watching = client.feed.watch(conversation_id, ITEM_TYPES if tokens else EVENT_TYPES)
@@ -42,6 +44,26 @@ class Trail:
 
     def close(self) -> None:
         self._stack.close()
+
+    @property
+    def seq(self) -> int | None:
+        """Of the latest event that has arrived."""
+        return next((event.seq for event in reversed(self._events) if event.seq), None)
+
+    def keep(self) -> None:
+        """Leave its events for the conversation's next request to `recall`."""
+        if (unread := unbroken_events(self._watch)) is not None:
+            self._client.keep(self.conversation_id, [*self._events, *filter(self._is_new, unread)])
+
+    def recall(self, is_wanted: Callable[[Event], bool]) -> bool:
+        """Go back to the start of the turn that has such an event, if that was kept."""
+        events = self._client.recall(self.conversation_id)
+        wanted = {event.request_id for event in events if is_wanted(event)}
+        for position, event in enumerate(events):
+            if isinstance(event, TurnStarted) and event.request_id in wanted:
+                self._go_back(events[position:])
+                return True
+        return False
 
     async def load(
         self,
@@ -67,8 +89,7 @@ class Trail:
             with suppress(ValidationError):  # It is of a later release's type.
                 events.append(_EVENT.validate_json(body))
         if events:
-            self.ahead = deque(events)
-            self._stored_through = events[-1].seq or 0
+            self._go_back(events)
         return bool(events)
 
     async def pull(self, give_up_at: float | None) -> Event | Token:
@@ -83,6 +104,15 @@ class Trail:
                 raise item
             if isinstance(item, Gap):
                 raise RefusalError("no_answer", item.cause)
-            if isinstance(item, Token) or not item.seq or item.seq > self._stored_through:
+            if self._is_new(item):
                 self.ahead.append(item)
+                if not isinstance(item, Token):
+                    self._events.append(item)
                 return item
+
+    def _is_new(self, item: Event | Token) -> bool:
+        return isinstance(item, Token) or not item.seq or item.seq > self._stored_through
+
+    def _go_back(self, events: list[Event]) -> None:
+        self.ahead, self._events = deque(events), events
+        self._stored_through = self.seq or 0

@@ -32,3 +32,22 @@ def holding(db: sqlite3.Connection, client: str, name: str, seq: int) -> int | N
 def _first(db: sqlite3.Connection, query: str, **values: object) -> int | None:
     row = db.execute(query, values).fetchone()
     return row[0] if row else None
+
+
+def story(db: sqlite3.Connection, client: str, name: str, request_id: str) -> set[str]:
+    """The types of a request's events. A refusal as `busy` is left out: it went on elsewhere."""
+    code = "json_extract(CAST(json AS TEXT), '$.error.code')"
+    query = f"SELECT {_TYPE} {_EVENTS} AND {_REQUEST} = :id AND {code} IS NOT 'busy'"
+    rows = db.execute(query, {"client": client, "name": name, "id": request_id})
+    return {kind for (kind,) in rows} - {"request.repeated"}
+
+
+def begun_with(db: sqlite3.Connection, client: str, prefix: str, since: float) -> list[str]:
+    """The names of recently active conversations that have this prefix, the newest first."""
+    query = """
+    SELECT name FROM conversations
+    WHERE name > :prefix AND name < :prefix || '~' AND client = :client AND +updated >= :since
+    ORDER BY id DESC LIMIT 10
+    """
+    rows = db.execute(query, {"client": client, "prefix": prefix, "since": since})
+    return [name for (name,) in rows]

@@ -21,8 +21,10 @@ class ResponseRequest(Options):
     unsupported = Options.unsupported | {
         "context_management": (),
         "conversation": (),
+        "frequency_penalty": (0,),
         "include": (["reasoning.encrypted_content"],),
         "max_tool_calls": (),
+        "presence_penalty": (0,),
         "prompt": (),
         "reasoning": (),
     }

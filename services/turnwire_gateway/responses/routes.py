@@ -13,7 +13,7 @@ from turnwire_gateway.api.bodies import answer, read_body, takes
 from turnwire_gateway.errors import RefusalError
 from turnwire_gateway.fronts.leg import Leg
 from turnwire_gateway.fronts.run import Run
-from turnwire_gateway.fronts.serving import refusal, require_agent, while_connected
+from turnwire_gateway.fronts.serving import is_retry, refusal, require_agent, while_connected
 from turnwire_gateway.responses import answers
 from turnwire_gateway.responses.answers import ResponseObject
 from turnwire_gateway.responses.request import ResponseRequest, place_of
@@ -35,7 +35,8 @@ async def create_a_response(request: Request, access: Authenticated) -> Response
     access.require_client()
     body = ResponseRequest.model_validate(await read_body(request))
     patience_s = require_agent(access, body.model).deadline_s
-    leg = Leg(Run(access, patience_s=patience_s, tokens=body.stream), _PREFIX)
+    run = Run(access, patience_s=patience_s, tokens=body.stream, is_continued=True)
+    leg = Leg(run, _PREFIX, is_retry=is_retry(request))
     try:
         if body.stream:
             return await sse.relayed(_frames(leg, body))

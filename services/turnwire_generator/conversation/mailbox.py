@@ -47,6 +47,7 @@ from turnwire_schemas.requests import (
     Settle,
 )
 
+_MOVED_ON = Error.of(ErrorCode.BUSY, "`after_seq` is not that of the conversation's latest event.")
 _TOO_LATE = Error.of(ErrorCode.DEADLINE_EXCEEDED, "The deadline passed before the turn began.")
 
 
@@ -208,6 +209,8 @@ def _still_open(t: Transition, ticket: Ticket) -> RequestRepeated:
 def _accept(t: Transition, arrival: RequestArrived, request: Message | Append) -> None:
     if problem := images.problem_in(request):
         _refuse(t, arrival.ticket, problem, request)
+    elif isinstance(request, Message) and request.after_seq not in (None, t.conversation.seq):
+        _refuse(t, arrival.ticket, _MOVED_ON, request)
     elif arrival.ticket.not_before and isinstance(request, Message):
         _schedule(t, arrival, request, arrival.ticket.not_before)
     else:
