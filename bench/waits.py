@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import psutil
 
@@ -96,17 +97,23 @@ async def transactions(lab: Lab) -> Rows:
         async def checkpoints() -> int:
             return sum(record.key == b"checkpoint" for record in await rig.records(rig.names.state))
 
-        async def count(content: str, turns: int) -> str:
-            before = await checkpoints()
+        async def count(content: str, turns: int, *, stream: bool) -> str:
+            """The median, which leaves out the save that a busy generator makes every 2 s."""
+            counts = [await checkpoints()]
             for _ in range(turns):
-                await client.ask(content)
-            return f"{(await checkpoints() - before) / turns:.1f}"
+                await client.ask(content, stream=stream)
+                counts.append(await checkpoints())
+            return f"{statistics.median(b - a for a, b in pairwise(counts)):.0f}"
 
-        await count(TURN, 20)
-        for model, delay_s, turns in [("an instant model", 0, 100), ("a model of 0.1 s", 0.1, 10)]:
+        await count(TURN, 5, stream=False)
+        for model, delay_s, stream in [
+            ("an instant model", 0, False),
+            ("a model of 0.1 s", 0.1, False),
+            ("a model of 0.1 s, streamed", 0.1, True),
+        ]:
             direct = plan(LOOKUP, delay_s=delay_s)
             delegated = plan(_scout(LOOKUP, delay_s=delay_s), delay_s=delay_s)
-            counts = [await count(content, turns) for content in (direct, delegated)]
+            counts = [await count(content, 15, stream=stream) for content in (direct, delegated)]
             name = f"Transactions of a turn with one call; with it in a sub-agent, on {model}"
             yield name, "; ".join(counts)
 
