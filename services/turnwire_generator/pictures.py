@@ -38,7 +38,8 @@ def measure(url: str) -> Picture:
     try:
         data = binascii.a2b_base64(url[head.end() :], strict_mode=True)
     except ValueError:
-        raise UnusableImageError("its data is not base64") from None
+        hint = " on one line" if "\n" in url else ""
+        raise UnusableImageError(f"its data is not base64{hint}") from None
     if not (media_type := media_type_of(data)):
         raise UnusableImageError("it is not a PNG, JPEG, GIF or WebP image")
     width, height = _size(data, media_type.removeprefix("image/").upper())

@@ -68,6 +68,7 @@ def test_each_format_is_measured_and_refused_once_it_is_cut_short(kind, tmp_path
         ([url_of(b"<svg/>", "image/svg+xml")], "invalid_request", "not a PNG, JPEG, GIF or WebP"),
         ([url_of(b"%PDF", "application/pdf")], "invalid_request", "data:image/"),
         (["data:image/png;base64,é!"], "invalid_request", "not base64"),
+        (["data:image/png;base64,AAAA\nAAAA"], "invalid_request", "not base64 on one line"),
         ([claiming(8000, 8000)], "too_large", "50000000 pixels"),
         ([claiming(10_000, 10_000)], "too_large", "50000000 pixels"),
         ([claiming(2**30, 2**30)], "too_large", "50000000 pixels"),

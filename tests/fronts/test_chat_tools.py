@@ -206,3 +206,27 @@ async def test_images_reach_the_model_from_history_the_question_and_a_result(sho
     messages = [{"role": "user", "content": [part(url)]} for url in (RED, GREEN)]
     await ask(api, *messages, *answering(await ask(api, *messages), [part(BLUE)]))
     assert urls_in(shop.model.requests[-1]) == [RED, GREEN, BLUE]
+
+
+async def test_a_link_to_an_image_fails_only_the_question_that_brings_it(shop, api):
+    shop.model.says(call("locate"), "Here.")
+    linked = {"role": "user", "content": [part("https://images.invalid/a.png")]}
+    with pytest.raises(openai.BadRequestError, match="no image is fetched"):
+        await ask(api, linked)
+    await ask(api, *answering(await ask(api, linked, QUESTION), linked["content"]))
+    assert "".join(shop.prompt).count("An image is not shown") == 2
+
+
+async def test_a_choice_of_none_beside_a_result_ends_the_callers_loop(shop, api):
+    shop.model.says(call("locate"), "Here.")
+    assert (
+        text_of(await ask(api, *answering(await ask(api), "Oslo"), tool_choice="none")) == "Here."
+    )
+    assert "Oslo" in shop.prompt and "locate" not in shop.offered
+
+
+async def test_two_different_results_for_one_call_are_refused(shop, api):
+    shop.model.says(call("locate"))
+    made, result = answering(await ask(api), "Oslo")
+    with pytest.raises(openai.BadRequestError, match="two different results"):
+        await ask(api, made, result, result | {"content": "Rome"})

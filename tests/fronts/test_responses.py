@@ -255,6 +255,16 @@ async def test_cancelling_stops_the_model_and_is_safe_to_repeat(shop, api, other
     await reply.began.wait()
     assert [(await c.responses.cancel(begun.id)).status for c in (other, api)] == ["cancelled"] * 2
     await reply.hung_up.wait()
+    [last] = [
+        e async for e in await api.responses.retrieve(begun.id, stream=True, starting_after=18)
+    ]
+    assert (last.sequence_number, last.response.status) == (19, "cancelled")
+
+
+async def test_a_response_that_is_cancelled_in_its_pause_asks_for_nothing(shop, api):
+    shop.model.says(call("refund", amount=5))
+    cancelled = await api.responses.cancel((await create(api, "Refund me.")).id)
+    assert (cancelled.status, cancelled.output) == ("cancelled", [])
 
 
 async def test_a_failed_turn_is_a_failed_response(shop, api):
@@ -281,6 +291,10 @@ async def test_an_unknown_response_gets_404(api, name):
         ({"input": [{"type": "computer_call"}]}, "input.0: .*'computer_call'"),
         ({"input": [{"role": "user", "content": [{"type": "input_file"}]}]}, "'input_file'"),
         ({"input": ""}, "not be empty"),
+        ({"tool_choice": "locate"}, "tool_choice: it takes `auto`"),
+        ({"tools": [LOCATE, LOCATE]}, " tools: two tools"),
+        ({"tool_choice": "required"}, "needs `tools`"),
+        ({"input": [{"type": "function_call_output", "call_id": "x", "output": ""}]}, "input: "),
     ],
 )
 async def test_what_turnwire_does_not_offer_is_named(api, change, complaint):
@@ -301,7 +315,7 @@ async def test_a_client_over_its_limit_gets_429_from_every_stream(shop, api, web
         "/v1/agents/clerk/ag-ui": {"threadId": "t", "runId": "r", "messages": [said | {"id": "m"}]},
         at("c", "messages"): {"content": "Hi", "stream": True},
     }
-    for path, body in bodies.items():
+    for path, body in [*bodies.items(), (at("d", "messages"), {"content": "Hi"})]:
         headers = {"authorization": f"Bearer {kiosk.api_key}"}
         async with web.session.post(web.address(path), json=body, headers=headers) as response:
             assert (path, response.status, "retry-after" in response.headers) == (path, 429, True)

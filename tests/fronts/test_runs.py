@@ -270,6 +270,37 @@ async def test_a_run_with_no_new_message_starts_no_turn_in_a_fork(shop, thread, 
     assert not await web.events(fork.id, "turn.started")
 
 
+async def test_new_messages_are_joined_and_those_that_had_a_turn_are_not(shop, thread, web):
+    shop.model.says("A", "B")
+    await thread.run("1")
+    broken = {"type": "image", "source": {"type": "data", "mimeType": "image/png", "value": "AA=="}}
+    refused = {"id": "refused", "role": "user", "content": [broken]}
+    body = {"threadId": thread.id, "runId": "r", "messages": [*thread.messages, refused]}
+    assert (await web.post("/v1/agents/clerk/ag-ui", body))[0] == 400
+    link = {"type": "image", "source": {"type": "url", "value": "https://images.invalid/a.png"}}
+    await thread.run(refused, "2", {"role": "user", "content": [link]}, "3")
+    first, note, last = shop.prompt[-1].split("\n\n")
+    assert (first, note.startswith("[An image is not shown"), last) == ("2", True, "3")
+
+
+async def test_a_result_that_cannot_count_is_refused(shop, thread, web):
+    async def post(*more):
+        messages = paused + [{"id": new_id()} | message for message in more]
+        body = {"threadId": thread.id, "runId": "r", "messages": messages}
+        async with web.session.post(web.address("/v1/agents/clerk/ag-ui"), json=body) as response:
+            return await response.text()
+
+    shop.model.says(call("locate"), "Here.")
+    oslo = result_for(await thread.run("Near me?", tools=[LOCATE]), "Oslo")
+    assert [event["delta"] for event in thread.of_type("TOOL_CALL_ARGS")] == ["{}"]
+    paused, rome = thread.messages, oslo | {"content": "Rome"}
+    assert "there is no call 'typo'" in await post(oslo | {"toolCallId": "typo"})
+    assert "two different results" in await post(oslo, rome)
+    assert all(["Here." in await post(oslo) for _ in range(2)])
+    assert "has another result already" in await post(rome)
+    assert "it takes a string" in await post({"role": "user", "content": [{"type": "image_url"}]})
+
+
 async def test_a_front_end_that_has_lost_its_messages_keeps_the_handoff_and_the_interrupt(
     shop, thread, web
 ):

@@ -1,10 +1,13 @@
 """Reads the input of a run."""
 
+from itertools import takewhile
+
 from ag_ui import core as ag
-from pydantic import ConfigDict, StrictBool
+from pydantic import ConfigDict, StrictBool, ValidationError
 
 from turnwire_gateway.errors import RefusalError
-from turnwire_gateway.fronts.dialogue import content_of, instructions_in
+from turnwire_gateway.fronts.dialogue import as_one, content_of, instructions_in
+from turnwire_gateway.fronts.links import with_notes_for_links
 from turnwire_gateway.fronts.progress import Ask
 from turnwire_gateway.fronts.run import Answer, Run
 from turnwire_gateway.index.turns import RETRY_MARK
@@ -38,7 +41,7 @@ class _Forwarded(Record):
 
 class Input:
     def __init__(self, fields: JsonObject, agent: str) -> None:
-        self.given = given = ag.RunAgentInput.model_validate(fields)
+        self.given = given = _read(fields)
         self.agent = agent
         if given.state:
             raise _invalid("state: Turnwire does not support shared state. Send it as `context`.")
@@ -61,7 +64,12 @@ class Input:
         }
         *before, last = [m for m in self._said if m.role not in ("system", "developer")]
         self.is_new = is_new = last is self.question and not self.resume
-        self.brings_answers = bool(self.resume) or (last.role == "tool" and not _is_own(last))
+        self.new_results = self._new_results()
+        """The ids of the calls whose results end the input."""
+        self.brings_answers = bool(self.resume or self.new_results)
+        preceding = reversed(self._said[: self._position])
+        self.unsent = [*takewhile(lambda message: message.role == "user", preceding)]
+        """The user's messages just before the question, the latest first. They join it."""
         replies = f"{OWN}:{self.question.id}:", f"{OWN}:{self.question.id}{RETRY_MARK}"
         self.is_answered = any(message.id.startswith(replies) for message in self._said)
         """Whether the front end has something from the question's turn."""
@@ -70,6 +78,16 @@ class Input:
         mark = (before[-1].metadata or {}).get(OWN) if before else None
         self.follows_a_reply = is_new and mark == {"replied": agent}
         """Whether it has the whole last turn, and `agent` ended that. Then nothing need be read."""
+
+    def _new_results(self) -> set[str]:
+        last = takewhile(lambda message: message.role == "tool", reversed(self.given.messages))
+        new = {m.tool_call_id for m in last if m.role == "tool" and not _is_own(m)}
+        for m in self.given.messages:
+            if m.role != "tool" or m.tool_call_id not in new:
+                continue
+            if m.content != self._results[m.tool_call_id].content:
+                raise _invalid(f"messages: the call {m.tool_call_id!r} has two different results.")
+        return new
 
     def message(
         self, agent: str | None, *, with_history: bool = False, suffix: str = ""
@@ -83,6 +101,8 @@ class Input:
         earlier = [m for m in self._said[: self._position] if m.role not in ("system", "developer")]
         # If an agent wrote any of them, the generator has them, even after their events expire.
         is_new = with_history and not any(map(_is_own, earlier))
+        unsent = [] if is_new else [*map(_past, reversed(self.unsent))]
+        [question] = as_one([*unsent, _past(self.question, is_the_question=True)])
         tools = [t.model_dump(include=set(ClientTool.model_fields)) for t in given.tools or []]
         fields = {
             "conversation_id": given.thread_id,
@@ -93,7 +113,7 @@ class Input:
             "client_tools": tools or None,
             "stream": True,
         }
-        return Message.model_validate(fields | content_of(_past(self.question)) | dict(forwarded))
+        return Message.model_validate(fields | content_of(question) | dict(forwarded))
 
     def answer_to(self, ask: Ask, run: Run) -> Answer | None:
         if isinstance(ask, ToolRequested):
@@ -118,11 +138,23 @@ def _is_own(message: ag.Message) -> bool:
     return message.id.startswith(f"{OWN}:")
 
 
-def _past(message: ag.Message) -> PastMessage:
+def _read(fields: JsonObject) -> ag.RunAgentInput:
+    try:
+        return ag.RunAgentInput.model_validate(fields)
+    except ValidationError as error:
+        match error.errors()[0]["loc"]:
+            case ("messages", position, "user" | "tool", "content", *_):
+                text = '{"type": "text", "text": …}'
+                image = '{"type": "image", "source": {"type": "data", "mimeType": …, "value": …}}'
+                problem = f"it takes a string, or a list of {text} and {image}."
+                raise _invalid(f"messages.{position}.content: {problem}") from None
+        raise
+
+
+def _past(message: ag.Message, *, is_the_question: bool = False) -> PastMessage:
     fields = message.model_dump(include={"role", "tool_calls", "tool_call_id"}, by_alias=False)
-    return PastMessage.model_validate(
-        fields | message.model_dump(include={"content"}, by_alias=True)
-    )
+    fields |= message.model_dump(include={"content"}, by_alias=True)
+    return PastMessage.model_validate(fields if is_the_question else with_notes_for_links(fields))
 
 
 def _invalid(problem: str) -> RefusalError:

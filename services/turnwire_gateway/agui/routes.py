@@ -1,6 +1,7 @@
 """Serves a run: it brings the front end up to date, hands in its answers, and starts its turn."""
 
 from collections.abc import AsyncIterator, Iterable
+from itertools import takewhile
 
 from ag_ui import core as ag
 from fastapi import APIRouter, Request, Response
@@ -12,9 +13,10 @@ from turnwire_gateway.agui.view import View, interrupt_of
 from turnwire_gateway.api.access import Authenticated
 from turnwire_gateway.api.bodies import read_body
 from turnwire_gateway.errors import RefusalError
-from turnwire_gateway.fronts.run import Run, failure_of
+from turnwire_gateway.fronts.progress import Ask
+from turnwire_gateway.fronts.run import Answer, Run, failure_of
 from turnwire_gateway.fronts.serving import require_agent
-from turnwire_gateway.index import queries
+from turnwire_gateway.index import queries, turns
 from turnwire_gateway.index.turns import RETRY_MARK
 from turnwire_schemas import events as e
 
@@ -44,8 +46,8 @@ class _Serving:
         self._run, self._asked = run, asked
         self._view = View(asked.given.messages)
         self._ids = {"thread_id": asked.given.thread_id, "run_id": asked.given.run_id}
-        self._unused = asked.resume.keys() - asked.calls
-        """The interrupts that the input answers, and that neither it nor the turn has shown."""
+        self._unused = (asked.resume.keys() | asked.new_results) - asked.calls
+        """The calls that the input answers, and that neither it nor the turn has shown."""
 
     async def frames(self) -> sse.Frames:
         async with self._run:
@@ -63,6 +65,8 @@ class _Serving:
     async def _open(self) -> bool:
         """Go to the start of the question's turn, or of an earlier one, if there is any."""
         run, asked = self._run, self._asked
+        if asked.unsent:
+            await self._leave_out_the_sent()
         if asked.follows_a_reply:
             await run.start(asked.message(asked.agent))
         elif not (await self._find() or await self._open_unknown_thread()):
@@ -70,6 +74,14 @@ class _Serving:
         if self._is_on_the_question and run.is_worth_retrying:
             await run.start(asked.message(self._agent, suffix=RETRY_MARK + new_id()))
         return True
+
+    async def _leave_out_the_sent(self) -> None:
+        """A message may have had a turn that showed nothing, such as one that was refused."""
+        access, asked = self._run.access, self._asked
+        index, where = access.gateway.index, (access.client, asked.given.thread_id)
+        await index.catch_up([access.client])
+        sent = await index.database.run(turns.request_ids, *where)
+        asked.unsent = [*takewhile(lambda message: message.id not in sent, asked.unsent)]
 
     async def _find(self) -> bool:
         run, asked = self._run, self._asked
@@ -128,7 +140,9 @@ class _Serving:
         elif is_behind and not self._asked.resume and self._has_seen_the_interrupts:
             raise _unanswered(self._approvals)
         for name in self._unused:
-            raise RefusalError("not_applicable", f"resume: there is no interrupt {name[:100]!r}.")
+            is_a_result = name in self._asked.new_results
+            lack = "messages: there is no call" if is_a_result else "resume: there is no interrupt"
+            raise RefusalError("not_applicable", f"{lack} {name[:100]!r}.")
         for event in self._finish():
             yield event
 
@@ -138,7 +152,7 @@ class _Serving:
         self._view.agent = run.progress.agent
         while True:
             async for item in run.items():
-                if isinstance(item, e.ApprovalRequested):
+                if isinstance(item, Ask):
                     self._unused.discard(item.call_id)
                 for event in self._view.show(item):
                     yield event
@@ -149,13 +163,17 @@ class _Serving:
             skipped = [ask for ask in left if isinstance(ask, e.ApprovalRequested)]
             if skipped and any(ask.call_id in self._asked.resume for ask in asks):
                 raise _unanswered(skipped)
-            # Each input repeats the results of earlier ones, and Turnwire's own.
-            await run.answer(
-                [a for a in answers if a.type == "approval" or not run.outcome_of(a.call_id)]
-            )
+            await run.answer([*filter(self._is_news, answers)])
             if len(left) == len(asks):
                 return
             run.progress.resume([ask for ask in asks if ask not in left])
+
+    def _is_news(self, answer: Answer) -> bool:
+        """Each input repeats the results of earlier ones, and Turnwire's own."""
+        outcome = self._run.outcome_of(answer.call_id)
+        if outcome is None or answer.type == "approval":
+            return True
+        return bool(outcome.decision_id) and answer.call_id in self._asked.new_results
 
     @property
     def _approvals(self) -> list[e.ApprovalRequested]:

@@ -1,10 +1,11 @@
 """A request for a completion."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from turnwire_gateway.fronts.dialogue import Dialogue
+from turnwire_gateway.fronts.links import with_notes_before_the_question
 from turnwire_gateway.fronts.options import Options, ResponseFormat
 from turnwire_schemas.base import Record
 from turnwire_schemas.config import AgentConfig
@@ -36,6 +37,11 @@ class CompletionRequest(Options):
     stop: str | list[str] = Field(default=[])
     n: Literal[1] = 1
 
+    @field_validator("messages", mode="before")
+    @classmethod
+    def _without_old_links(cls, messages: Any) -> Any:
+        return with_notes_before_the_question(messages) if type(messages) is list else messages
+
     def dialogue(self, agent: AgentConfig, *, ttl_s: float) -> Dialogue:
         stop = [*filter(None, [self.stop] if isinstance(self.stop, str) else self.stop)]
         limit = (
@@ -50,4 +56,4 @@ class CompletionRequest(Options):
             "deadline_s": max(agent.deadline_s, waits_s),
             "ttl_s": ttl_s,
         }
-        return Dialogue(self.messages, fields, one_call=not self.parallel_tool_calls)
+        return Dialogue(self.messages, fields, not self.parallel_tool_calls, self.bars_tools)

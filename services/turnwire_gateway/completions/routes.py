@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import APIRouter, Request, Response
+from pydantic import ValidationError
 
 from turnwire.errors import TurnError
 from turnwire_gateway import sse
@@ -15,7 +16,13 @@ from turnwire_gateway.completions.answers import Chunk, ChunkChoice, Completion,
 from turnwire_gateway.completions.request import CompletionRequest
 from turnwire_gateway.fronts.leg import Leg
 from turnwire_gateway.fronts.run import Run
-from turnwire_gateway.fronts.serving import is_retry, refusal, require_agent, while_connected
+from turnwire_gateway.fronts.serving import (
+    in_callers_terms,
+    is_retry,
+    refusal,
+    require_agent,
+    while_connected,
+)
 
 _PREFIX = "chatcmpl-"
 
@@ -38,8 +45,8 @@ async def complete_a_chat(request: Request, access: Authenticated) -> Response:
             return await sse.relayed(_chunks(leg, body))
         async with while_connected(request):
             return await _whole(leg, body)
-    except TurnError as failure:
-        return refusal(failure.error, leg)
+    except (TurnError, ValidationError) as failure:
+        return refusal(in_callers_terms(failure, "messages"), leg)
 
 
 @router.get("/models", response_model=Models)

@@ -23,6 +23,8 @@ class Dialogue:
     fields: JsonObject
     """Those of a `Message` that the request's options give."""
     one_call: bool
+    bars_tools: bool
+    """The caller will run no more tools, which leaving them out does not say."""
     previous: Place | None = None
     """The response that `messages` follow."""
     decisions: dict[Place, JsonObject] = field(default_factory=dict)
@@ -73,6 +75,12 @@ class Dialogue:
         if not (self.decisions or (last and (last.role == "tool" or last.content))):
             problem = "The last message must be a user's, and not be empty, or a call's result."
             raise RefusalError("invalid_request", problem)
+        for message in self.news:
+            if (place := Place.named_by(message.tool_call_id)) and message != self.results.get(
+                place, message
+            ):
+                problem = f"The call {message.tool_call_id!r} has two different results."
+                raise RefusalError("invalid_request", problem)
         if self.decisions and self.questions:
             problem = "Send `mcp_approval_response` with no new message, and that one afterwards."
             raise RefusalError("invalid_request", problem)

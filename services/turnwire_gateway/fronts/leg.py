@@ -92,6 +92,16 @@ class Leg:
         return not any(self.run.outcome_of(ask.call_id) for ask in self.asks)
 
     @property
+    def was_cancelled_in_its_pause(self) -> bool:
+        """On request, and with none of its calls answered."""
+        outcomes = [self.run.outcome_of(ask.call_id) for ask in self.asks]
+        ending = next((i for i in self.run.trail.ahead if isinstance(i, e.TurnCancelled)), None)
+        return bool(outcomes and ending and ending.reason == "cancelled") and all(
+            isinstance(outcome, e.ToolFinished) and outcome.status == "cancelled"
+            for outcome in outcomes
+        )
+
+    @property
     def failure(self) -> TurnError | None:
         ending = self.run.progress.ending
         return failure_of(ending) if isinstance(ending, e.TurnFailed | e.TurnCancelled) else None
@@ -162,8 +172,8 @@ class Leg:
 
     def _resumes(self, dialogue: Dialogue) -> bool:
         """The open turn cannot take a message or other tools, so then a new one follows it."""
-        changes = dialogue.terms.changes(self.terms) and not dialogue.decisions
-        return not (dialogue.questions or changes)
+        changes = dialogue.terms.changes(self.terms) or (dialogue.bars_tools and self.terms.tools)
+        return not (dialogue.questions or (changes and not dialogue.decisions))
 
     async def _come_back(self, dialogue: Dialogue) -> None:
         answers = [*self._answers(dialogue)]

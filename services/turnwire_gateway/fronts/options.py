@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from turnwire_gateway.errors import RefusalError
 from turnwire_schemas.base import Id, JsonObject, Record, unknown
@@ -59,6 +59,18 @@ class Options(Record):
             if fields[name] not in (None, {}, [], *cls.unsupported[name]):
                 raise ValueError(f"{name}: Turnwire does not support this. Leave it out.")
         return fields
+
+    @field_validator("tool_choice", mode="before")
+    @classmethod
+    def _is_a_choice(cls, choice: Any) -> Any:
+        if not isinstance(choice, dict) and choice not in ("auto", "none", "required"):
+            named = '{"type": "function", "name": …}'
+            raise ValueError(f"it takes `auto`, `none`, `required` or {named}")
+        return choice
+
+    @property
+    def bars_tools(self) -> bool:
+        return self.tool_choice == "none"
 
     def turn_fields(self, max_tokens: int | None, stop: list[str] | None = None) -> JsonObject:
         """These options, as fields of a `Message`."""

@@ -1,19 +1,24 @@
 """What the routes of all three protocols need."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import Request, Response
+from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
+from turnwire.errors import TurnError
 from turnwire_gateway.api.access import Access
 from turnwire_gateway.api.bodies import answer
 from turnwire_gateway.errors import Problem, RefusalError, headers_of, status_of
 from turnwire_gateway.fronts.leg import Leg
-from turnwire_schemas.base import unknown
+from turnwire_schemas.base import explain, unknown
 from turnwire_schemas.config import AgentConfig
-from turnwire_schemas.events import Error
+from turnwire_schemas.events import Error, ErrorCode
+
+_SAID = re.compile(r"(^|; )(?:history|messages|content)(?:\.\w+)*(?=: )")
 
 
 def require_agent(access: Access, agent: str) -> AgentConfig:
@@ -26,6 +31,16 @@ def require_agent(access: Access, agent: str) -> AgentConfig:
 def is_retry(request: Request) -> bool:
     """OpenAI's clients count the tries that they make by themselves."""
     return request.headers.get("x-stainless-retry-count", "").lstrip("0").isdecimal()
+
+
+def in_callers_terms(failure: TurnError | ValidationError, said: str) -> Error:
+    """Name the request's own fields, and not a `Message`'s. `said` is the one with its messages."""
+    if isinstance(failure, ValidationError):
+        error = Error.of(ErrorCode.INVALID_REQUEST, explain(failure))
+    elif (error := failure.error).code != ErrorCode.INVALID_REQUEST:
+        return error
+    message = _SAID.sub(rf"\1{said}", error.message).replace("client_tools", "tools")
+    return error.model_copy(update={"message": message})
 
 
 def refusal(error: Error, leg: Leg) -> Response:

@@ -42,6 +42,11 @@ def story(db: sqlite3.Connection, client: str, name: str, request_id: str) -> se
     return {kind for (kind,) in rows} - {"request.repeated"}
 
 
+def request_ids(db: sqlite3.Connection, client: str, name: str) -> set[str]:
+    rows = db.execute(f"SELECT DISTINCT {_REQUEST} {_EVENTS}", {"client": client, "name": name})
+    return {request_id for (request_id,) in rows}
+
+
 def begun_with(db: sqlite3.Connection, client: str, prefix: str, since: float) -> list[str]:
     """The names of recently active conversations that have this prefix, the newest first."""
     query = """

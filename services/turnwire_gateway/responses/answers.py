@@ -61,9 +61,10 @@ def standing(head: ResponseObject, leg: Leg, text: str) -> ResponseObject:
     """The response as it is now."""
     status = _status(leg)
     message = message_item(leg, text, status if status in _ITEM_STATUSES else "incomplete")
+    asks = [] if status == "cancelled" else leg.asks
     now = {
         "status": status,
-        "output": [message] * bool(text) + [call_item(leg, ask) for ask in leg.asks],
+        "output": [message] * bool(text) + [call_item(leg, ask) for ask in asks],
         "error": leg.failure.error if leg.failure else None,
         "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
         "usage": None if status == "in_progress" else _usage(leg.run.progress.usage),
@@ -91,6 +92,8 @@ def call_item(leg: Leg, ask: Ask) -> JsonObject:
 
 
 def _status(leg: Leg) -> Status:
+    if leg.was_cancelled_in_its_pause:
+        return "cancelled"
     if leg.failure:
         return "cancelled" if isinstance(leg.run.progress.ending, TurnCancelled) else "failed"
     if leg.reply and leg.reply.truncated:

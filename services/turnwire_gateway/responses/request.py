@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError
 from turnwire_gateway.errors import RefusalError
 from turnwire_gateway.fronts.dialogue import Dialogue
 from turnwire_gateway.fronts.ids import Place
+from turnwire_gateway.fronts.links import with_notes_before_the_question
 from turnwire_gateway.fronts.options import Options, ResponseFormat
 from turnwire_schemas.base import JsonObject, Record, explain
 from turnwire_schemas.messages import PastCall, PastMessage
@@ -42,8 +43,9 @@ class ResponseRequest(Options):
 
     def dialogue(self, *, ttl_s: float) -> Dialogue:
         read = _Input(self.instructions, self.previous_response_id)
-        items = [{"role": "user", "content": self.input}] if type(self.input) is str else self.input
-        for position, item in enumerate(items):
+        given = self.input
+        items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        for position, item in enumerate(with_notes_before_the_question(items)):
             try:
                 read.add(item)
             except ValueError as error:
@@ -56,7 +58,9 @@ class ResponseRequest(Options):
             "ttl_s": ttl_s,
         }
         one_call = not self.parallel_tool_calls
-        return Dialogue(read.messages, fields, one_call, read.previous, read.decisions)
+        return Dialogue(
+            read.messages, fields, one_call, self.bars_tools, read.previous, read.decisions
+        )
 
 
 class _Decision(Record):

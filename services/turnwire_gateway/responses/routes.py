@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, nullcontext
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import ValidationError
 
 from turnwire.errors import TurnError
 from turnwire_gateway import sse
@@ -13,7 +14,13 @@ from turnwire_gateway.api.bodies import answer, read_body, takes
 from turnwire_gateway.errors import RefusalError
 from turnwire_gateway.fronts.leg import Leg
 from turnwire_gateway.fronts.run import Run
-from turnwire_gateway.fronts.serving import is_retry, refusal, require_agent, while_connected
+from turnwire_gateway.fronts.serving import (
+    in_callers_terms,
+    is_retry,
+    refusal,
+    require_agent,
+    while_connected,
+)
 from turnwire_gateway.responses import answers
 from turnwire_gateway.responses.answers import ResponseObject
 from turnwire_gateway.responses.request import ResponseRequest, place_of
@@ -42,8 +49,8 @@ async def create_a_response(request: Request, access: Authenticated) -> Response
             return await sse.relayed(_frames(leg, body))
         async with while_connected(request):
             return await _whole(leg, body)
-    except TurnError as failure:
-        return refusal(failure.error, leg)
+    except (TurnError, ValidationError) as failure:
+        return refusal(in_callers_terms(failure, "input"), leg)
 
 
 @router.get("/{response_id}", response_model=ResponseObject)

@@ -33,7 +33,7 @@ class Stream:
                 pieces.append(piece)
         except TurnError as failure:
             failed = self._head.model_copy(update={"status": "failed", "error": failure.error})
-            yield self._event("failed", response=failed)
+            yield self._failed(failed)
         else:
             yield b"".join(self._end(answers.standing(self._head, self._leg, "".join(pieces))))
 
@@ -56,9 +56,15 @@ class Stream:
             else:
                 yield from self._call(index, item)
             yield self._event("output_item.done", output_index=index, item=item)
-        # The protocol has no event for a response that was cancelled.
-        ending = "failed" if response.status == "cancelled" else response.status
-        yield self._event(ending, response=response)
+        if response.status in ("failed", "cancelled"):  # The protocol has no event for the latter.
+            yield self._failed(response)
+        else:
+            yield self._event(response.status, response=response)
+
+    def _failed(self, response: ResponseObject) -> bytes:
+        """Text that was cut short is not stored, so the reader may be past this event's number."""
+        self._number = max(self._number, self._after)
+        return self._event("failed", response=response)
 
     def _call(self, index: int, item: JsonObject) -> Iterator[bytes]:
         if item["type"] != "function_call":
