@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-inputs test-openapi lint schemas chaos bench bench-limits bench-schemas bench-reads bench-wide lock
 .PHONY: test-sabotage
-.PHONY: test-programs test-core bench-reload bench-waits
+.PHONY: test-slow test-programs test-core bench-reload bench-waits
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
 .PHONY: bench-summaries bench-control
@@ -25,9 +25,13 @@ demo: install
 
 test: install
 	$(MAKE) -j2 lint test-programs test-core
-	$(BIN)/pytest --ignore=tests/conversation -m "not model" --durations=10 $(PARALLEL)
+	$(BIN)/pytest --ignore=tests/conversation -m "not model and not slow" --durations=10 $(PARALLEL)
 	# A model takes every core, and would starve the other tests.
-	$(BIN)/pytest --ignore=tests/conversation -m model --durations=3
+	$(BIN)/pytest --ignore=tests/conversation -m "model and not slow" --durations=3
+
+test-slow: install
+	$(BIN)/pytest -m "slow and not model" $(PARALLEL)
+	$(BIN)/pytest -m "slow and model"
 
 test-programs:
 	if [ "$$CI" = true ]; then tests/install-programs; fi

@@ -40,6 +40,7 @@ async def test_a_commit_that_arrives_in_the_next_transaction_breaks_no_guarantee
     assert (report.violations, report.faults["network"]) == ({}, 5)
 
 
+@pytest.mark.slow
 async def test_no_guarantee_breaks_under_one_fault_of_each_kind(brokers, tmp_path):
     schedule = {role: Faults.of(role) for role in ("generator", "executor", "broker", "model")}
     schedule["hooks"] = [Faults.kill, Faults.kill_all]

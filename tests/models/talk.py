@@ -46,7 +46,10 @@ class Talk(Driver):
 
     async def step(self, model: Model) -> None:
         """Ask the model once, and answer its calls."""
-        prompt, turn = self.prompt(), self.state.turn
+        asked = len(self.prompts)
+        while len(self.prompts) == asked:  # A step that needs a summary gives its slot up first.
+            self.grant_slot()
+        prompt, turn = self.prompts[-1], self.state.turn
         self.at_model.clear()
         request_id, answered = turn.ticket.request_id, len(self.calls)
         try:

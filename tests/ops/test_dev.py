@@ -220,7 +220,7 @@ def test_an_edited_prompt_takes_effect_and_a_mistake_changes_nothing(dev: Dev) -
         assert "line 1" in dev.save("turnwire.yaml", "agents: [")
         assert "month must be" in dev.save("turnwire.yaml", "namespace: 2024-13-45")
         recounted = config.replace("partitions: 2", "partitions: 3")
-        assert "The count cannot change" in dev.save("turnwire.yaml", recounted)
+        assert "the configuration asks for 3" in dev.save("turnwire.yaml", recounted)
         assert "hello" in dev.ask(call("greet"))
 
         clerk = {"model": "main", "instructions": "Be terse."}

@@ -32,6 +32,7 @@ def url() -> Iterator[str]:
 
 @pytest.mark.kafka
 @pytest.mark.model
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
 async def test_a_new_project_answers_in_the_terminal_and_streams_to_the_console(
     tmp_path: Path,

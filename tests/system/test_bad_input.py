@@ -5,7 +5,7 @@ import pytest
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from tests.rig.services import until
-from tests.system.turns import stored
+from tests.system.turns import is_terminal, stored
 from turnwire import TurnError
 from turnwire_schemas.dead_letters import DeadLetter
 from turnwire_schemas.limits import MAX_REQUEST_BYTES
@@ -63,7 +63,7 @@ async def test_an_unreadable_record_is_rejected_and_kept(shared, client, publish
 )
 async def test_an_invalid_message_fails_its_turn(client, publish, fields, code, cause):
     await publish(json.dumps({"conversation_id": cause, "content": "hi", **fields}).encode())
-    (failed,) = await stored(client, lambda event: event.conversation_id == cause)
+    (failed,) = await stored(client, lambda e: e.conversation_id == cause and is_terminal(e))
     assert (failed.type, failed.error.code) == ("turn.failed", code)
     assert cause in failed.error.message
 

@@ -3,6 +3,7 @@ from pydantic import ValidationError
 
 from tests.rig.pictures import RED, part, picture
 from turnwire_gateway.completions.request import CompletionRequest
+from turnwire_gateway.fronts.dialogue import split
 from turnwire_schemas.images import Image, image_id
 from turnwire_schemas.requests import Append, Message
 
@@ -27,8 +28,8 @@ def appended(*messages):
 
 
 def completed(*messages):
-    request = CompletionRequest(model="a", messages=[*messages, USER])
-    return request.message("c", ttl_s=1).history
+    earlier, _ = split(CompletionRequest(model="a", messages=[*messages, USER]).messages)
+    return Message(conversation_id="c", content="Hi", history=earlier).history
 
 
 @pytest.fixture(params=[appended, completed])

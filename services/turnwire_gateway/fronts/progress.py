@@ -32,6 +32,7 @@ class Progress:
         self.ending: e.Terminal | None = None
         self.last_ended: str | None = None
         self._turns, self._ended = {started.request_id}, set[str]()
+        self._begun = {started.request_id}
         self._calls: dict[str, OpenCall[CallEvent]] = {}
         self._unannounced = Counter[str | None]()
         """How many calls of each agent's last step have had no event yet, by `parent_call_id`."""
@@ -50,6 +51,8 @@ class Progress:
             self._steps[event.request_id, event.parent_call_id] = event.step
             spent = {name: count + getattr(event.usage, name) for name, count in self.usage}
             self.usage = e.Usage(**spent)
+        elif isinstance(event, e.TurnStarted):
+            self._begun.add(event.request_id)
         elif isinstance(event, e.AgentChanged):
             self.agent = event.agent
         elif isinstance(event, CallEvent):
@@ -79,7 +82,9 @@ class Progress:
         return [ask for ask in asks if is_paused and isinstance(ask, Ask)]
 
     def is_early(self, text: e.Token | TokensDiscarded) -> bool:
-        """Whether it has overtaken the calls of the step before its own."""
+        """Whether it has overtaken its turn's start, or the calls of the step before its own."""
+        if text.request_id not in self._begun:
+            return True
         agent = text.request_id, text.parent_call_id
         has_calls = self._unannounced[text.parent_call_id] or self._calls_of(text.parent_call_id)
         return bool(has_calls) and text.step > self._steps[agent]
