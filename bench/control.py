@@ -59,7 +59,7 @@ async def hooks(lab: Lab, scale: float) -> Rows:
     models = {name: {"url": lab.model_url, "name": name} for name in ("m", "spare")}
     cases: dict[str, tuple[dict[str, Any], str]] = {
         "A turn with one read-only call": ({"helper": HELPER}, TURN),
-        "... beside an agent with hooks and rules": ({"helper": HELPER, "b": controlled}, TURN),
+        "... beside an agent with hooks and rules": ({"helper": HELPER, "other": controlled}, TURN),
         "... with a fallback model": ({"helper": HELPER | {"model": ["m", "spare"]}}, TURN),
         "... with a hook": ({"helper": hooked}, TURN),
         "... with a second call, and its step": ({"helper": HELPER}, plan(LOOKUP, LOOKUP)),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from turnwire_generator.values import Value
 from turnwire_schemas.base import JsonObject
@@ -22,7 +22,7 @@ class BadRuleError(ValueError):
     """Its message starts with the rule's key in the configuration."""
 
 
-class MadeCall(Value, frozen=True):
+class MadeCall(TypedDict):
     """A call of the turn that has run or may still run, as rules see it."""
 
     id: str
@@ -72,8 +72,7 @@ def demand(
     rules: Iterable[Rule], args: JsonObject, context: JsonObject, calls: Iterable[MadeCall]
 ) -> Demand | None:
     """Return None if no rule holds."""
-    earlier = [{"tool": call.tool, "args": call.args} for call in calls]
-    facts = {"args": args, "context": context, "calls": earlier}
+    facts = {"args": args, "context": context, "calls": [*calls]}
     if not (held := [rule.config for rule in rules if rule.holds(facts)]):
         return None
     approvers = dict.fromkeys(tuple(rule.approvers) for rule in held if rule.approvers)

@@ -25,7 +25,7 @@ def ask_if_needed(t: Transition, call: OpenCall, tool: GrantedTool) -> bool:
         approval_rules.demand(tool.rules, call.arguments, t.context, made) if tool.rules else None
     )
     if t.world.catalogs.rules_see_calls:
-        t.made_calls = (*made, MadeCall(call.id, call.tool, call.arguments))
+        t.made_calls = (*made, MadeCall(id=call.id, tool=call.tool, args=call.arguments))
     repeat = unknown_outcomes.repeated_by(t, call, tool)
     if not (repeat or demand or tool.spec.needs_approval):
         return False
@@ -123,15 +123,15 @@ def _run_if_allowed(t: Transition, call: OpenCall, tool: GrantedTool, approved: 
         _forbid(t, approved.ticket, call, "Its rules look at its turn, so it is too late to edit.")
         return
     choose = filter if call.edited else takewhile
-    others = choose(lambda each: each.id != call.id, t.made_calls)
+    others = choose(lambda each: each["id"] != call.id, t.made_calls)
     demand = approval_rules.demand(tool.rules, call.arguments, t.context, others)
     if demand and (problem := demand.problem(approved.groups, edits=call.edited)):
         cause = "With the edited arguments, another rule holds. " if call.edited else ""
         _forbid(t, approved.ticket, call, cause + problem)
         return
     if t.made_calls:
-        now = MadeCall(call.id, call.tool, call.arguments)
-        t.made_calls = tuple([now if each.id == call.id else each for each in t.made_calls])
+        now = MadeCall(id=call.id, tool=call.tool, args=call.arguments)
+        t.made_calls = tuple([now if each["id"] == call.id else each for each in t.made_calls])
     calls.dispatch(t, call, tool)
 
 

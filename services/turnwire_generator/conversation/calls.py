@@ -216,7 +216,7 @@ def finish(
     if isinstance(wait, Timed) and not isinstance(wait, ForExecutor):
         t.commands.append(NoteWait(call, wait, turn.ticket))
     if isinstance(wait, ForApproval | ForAgent) and t.made_calls:  # It never ran.
-        t.made_calls = tuple([other for other in t.made_calls if other.id != call.id])
+        t.made_calls = tuple([other for other in t.made_calls if other["id"] != call.id])
     if isinstance(wait, Dispatched):
         if status == "outcome_unknown":
             unknown_outcomes.add(t, call, wait)

@@ -170,7 +170,9 @@ class Transition:
 
     @made_calls.setter
     def made_calls(self, made: tuple[MadeCall, ...]) -> None:
-        with self.on(MAIN if self.turn.depth else self.focus):
+        if self.turn.depth:
+            self.main_turn = replace(self.main_turn, made=made)
+        else:
             self.turn = replace(self.turn, made=made)
 
     def ancestors(self) -> Iterator[str]:
