@@ -5,7 +5,7 @@ PARALLEL ?= -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-inputs test-openapi lint schemas chaos bench bench-limits bench-schemas bench-reads bench-wide lock
-.PHONY: test-sabotage
+.PHONY: test-sabotage reference
 .PHONY: test-slow test-programs test-core bench-reload bench-waits
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
@@ -66,6 +66,9 @@ lint: install
 
 schemas: install
 	$(BIN)/python -m turnwire_schemas.documents schemas
+
+reference: schemas
+	$(BIN)/python infra/reference.py
 
 chaos: install
 	$(BIN)/python -m tests.chaos.run $(ARGS)

@@ -1,4 +1,4 @@
-"""The manual's snippets run, and its links lead somewhere."""
+"""The manual's snippets run, its links lead somewhere, and its reference fits the code."""
 
 import json
 import re
@@ -8,12 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from infra import reference
 from turnwire.runtime.config import load_config
 from turnwire_ops.testing import System, call
+from turnwire_schemas.config import Config
 from turnwire_schemas.requests import Message
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PATTERNS = ["*.md", "docs/**/*.md", "examples/README.md", "examples/*/README.md"]
+PAGES = [page for pattern in PATTERNS for page in sorted(ROOT.glob(pattern))]
 FENCE = re.compile(r'^```(\w+)(?: title="(.+)")?\n((?s:.*?))^```$', re.MULTILINE)
 BLOCKS = [(page, *block) for page in PAGES for block in FENCE.findall(page.read_text())]
 
@@ -93,7 +96,7 @@ def test_a_json_snippet_parses(text):
     assert value.keys() != {"conversation_id", "content"} or Message(**value)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_to_a_file_and_its_heading(page):
     for path, anchor in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", FENCE.sub("", page.read_text())
@@ -102,4 +105,31 @@ def test_every_link_leads_to_a_file_and_its_heading(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert anchor in map(reference.anchor_of, headings), f"{path}#{anchor}"
+
+
+def test_the_generated_reference_is_current():
+    written = {page.name: page.read_text() for page in reference.FOLDER.glob("*.md")}
+    generated = {name: text for name, text in written.items() if text.startswith(reference.NOTICE)}
+    assert generated == reference.pages(), "make reference"
+
+
+def test_every_configuration_key_is_explained():
+    schema = Config.model_json_schema()
+    unexplained = [
+        f"{section['title']}.{key}"
+        for section in (schema, *schema["$defs"].values())
+        for key, field in section["properties"].items()
+        if not field.get("description")
+    ]
+    assert unexplained == []
+
+
+def test_every_page_is_in_a_table_of_pages():
+    tables = [ROOT / "README.md", reference.FOLDER / "README.md"]
+    listed = {
+        (table.parent / path).resolve()
+        for table in tables
+        for path in re.findall(r"\]\(([^)#]+\.md)\)", table.read_text())
+    }
+    assert {page.resolve() for page in ROOT.glob("docs/**/*.md")} <= listed

@@ -66,19 +66,23 @@ class Price(Section):
     """For a million tokens, in one currency for all models."""
 
     input: float = Field(ge=0, allow_inf_nan=False)
+    """For input tokens."""
     cached: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     """Input that the server had in its cache. By default, as `input`."""
     output: float = Field(ge=0, allow_inf_nan=False)
+    """For output tokens."""
 
 
 class ModelConfig(Section):
     api: Literal["openai", "ollama"] = "openai"
+    """What the server speaks: OpenAI's chat completions, or Ollama's own API."""
     url: Annotated[list[Url], AsList] = []
     """The server, or its replicas. A conversation stays on one and fails over to the others."""
     name: str = ""
-    """The model's name on the server."""
+    """The model's name on the server. It implies the dialect and the default sampling."""
     local: str | None = None
-    """A model for `turnwire dev` to run itself, in place of `url` and `name`."""
+    """A model for `turnwire dev` to run itself, in place of `url` and `name`: `smollm2`, `lfm2.5`
+    or a name from Ollama's library."""
     engine: Literal["ollama", "vllm"] = "ollama"
     """What serves a `local` model. For `vllm`, `local` may be any model that vLLM can load."""
     engine_args: list[str] = []
@@ -94,21 +98,28 @@ class ModelConfig(Section):
     vision: bool = True
     """Whether it can see. If not, a message with an image fails without a request to the server."""
     api_key_env: Variable | None = None
+    """The variable that holds the key. It is sent as a bearer token, and to Azure as `api-key`
+    too."""
     headers: dict[HeaderName, HeaderValue] = {}
     """More headers for each request."""
     headers_env: dict[HeaderName, Variable] = {}
-    """Those that are secret, each with the variable that holds its value."""
+    """Headers that are secret, each with the variable that holds its value."""
     ca_file: Path | None = None
+    """The certificate authority to trust."""
     context_tokens: PositiveInt | None = None
-    """The context window. Without it, old turns make way once the server refuses a prompt."""
+    """The context window. Without it, old turns make way once the server refuses a prompt. A
+    `local` model on Ollama gets 4096 by default."""
     max_concurrency: PositiveInt | None = None
     """Calls at once from each generator: by default 1024, or 4 for Ollama."""
     priority: bool = False
-    """Send each call's `priority`, for a vLLM that runs with `--scheduling-policy priority`."""
+    """Send each call's `priority`, for a vLLM that runs with `--scheduling-policy priority`. It is
+    the running calls of its client plus those of its user, divided by the client's weight."""
     timeout_s: PositiveFloat = 300
-    """How long the server may stay silent before the call is tried again."""
+    """How long the server may stay silent before the call is tried again. A reply that is not
+    streamed must be whole by then."""
     sampling: JsonObject = {}
-    """Sent to the server, over the defaults that follow from `name`."""
+    """More fields for each request, over the defaults that follow from `name`. Null removes one, as
+    in `{cache_salt: null}`."""
     price: Price | None = None
     """With it, the metrics have costs beside tokens."""
 
@@ -137,12 +148,14 @@ class ModelConfig(Section):
 
 class ApprovalRule(Section):
     tool: ToolPattern
+    """`executor.tool`, where `tool` may hold `*`."""
     when: str | None = None
     """A CEL expression over `args`, `context` and the turn's earlier `calls`. By default, true."""
     approvers: Annotated[list[str], AsList] = []
     """The groups that may decide. By default, anyone may."""
     editable: bool = True
-    """Whether an approver may change the arguments."""
+    """Whether an approver may change the arguments. False also forbids an edit that would make the
+    rule hold. A background call whose rules look at `calls` can never be edited."""
 
 
 def _as_rules(rules: Any) -> Any:
@@ -165,12 +178,13 @@ class HooksConfig(Section):
 
 class AgentConfig(Section):
     model: Annotated[list[str], Field(min_length=1), AsList]
-    """One or several. The next is used while one is down."""
+    """A name under `models`, or several. The next is used while one is down."""
     description: str = ""
     """What the agents that can delegate or hand over to it read."""
     instructions: str = ""
+    """The system prompt. Clients can read it in past prompts, so keep secrets out of it."""
     tools: Annotated[list[ToolPattern], AsList] = []
-    """The allow-list. The model sees the bare tool name."""
+    """The allow-list: `executor.tool`, where `tool` may hold `*`. The model sees the bare name."""
     delegates: Annotated[list[str], AsList] = []
     """Agents that it can give a task. The model sees each as a tool of that name."""
     handoffs: Annotated[list[str], AsList] = []
@@ -183,26 +197,34 @@ class AgentConfig(Section):
     ] = []
     """Tools that need approval whatever they declare, each as a pattern or a rule."""
     hooks: HooksConfig | None = None
+    """Hooks on messages, results and replies."""
     summarize: bool | str = True
-    """Summarise turns that no longer fit, with the model of this name. False drops them."""
+    """Summarise turns that no longer fit. A model's name picks the model that writes the summary,
+    and false drops the turns instead."""
     overrides: list[Override] = list(get_args(Override))
     """What a request's `sampling` may give."""
     approval_timeout_s: PositiveFloat = Field(default=DAY_S, le=365 * DAY_S)
+    """How long a call waits for a person before it expires."""
     client_timeout_s: PositiveFloat = Field(default=DAY_S, le=365 * DAY_S)
     """How long a call of a client tool waits for its result."""
     background_after_s: float | None = Field(default=None, ge=0, le=365 * DAY_S)
     """A call that has waited this long for approval or a deferred result lets its turn go on."""
     deadline_s: PositiveFloat = 900
-    """For a request without its own. It runs from the first model call, anew after approvals."""
+    """For a request without its own. It runs from the turn's first model call, and starts again
+    after an approval, a client tool, a deferred result, a handoff or a call whose timeout would
+    outlast it."""
     max_steps: PositiveInt = 10
+    """Model calls in a turn. Calls that are made in the last step do not run."""
     max_repeats: PositiveInt = 3
-    """In how many steps of a turn the model may make the very same call."""
+    """In how many steps of a turn the model may make the very same call. The next is refused, and
+    the one after that fails the turn."""
     max_turn_tokens: PositiveInt | None = None
-    """Input and output tokens, over all steps of a turn."""
+    """Input and output tokens, over all steps of a turn and its sub-agents. It is checked after
+    each step, so each step that is running can overshoot it."""
     max_offered_tools: PositiveInt = 20
     """With more tools than this, the model gets the most relevant and can search for the rest."""
     keywords: dict[ToolPattern, Annotated[list[str], AsList]] = {}
-    """More words that a search finds a tool by. The model does not see them."""
+    """`executor.tool` to more words that a search finds it by. The model does not see them."""
 
     @property
     def executors(self) -> list[str]:
@@ -219,18 +241,23 @@ class AgentConfig(Section):
 
 class McpOAuthConfig(Section):
     issuer: Url
-    """The authorization server. The secret goes to no other, whatever the MCP server says."""
+    """The authorization server, exactly as its metadata spells it. The secret goes to no other,
+    whatever the MCP server says. If this and `url` are HTTPS, the token endpoint must be too,
+    unless it is on loopback."""
     client_id: str
+    """The client to log in as."""
     client_secret_env: Variable
     """The variable that holds the client's secret."""
     scopes: Annotated[list[str], AsList] = []
+    """What to ask for. By default, the issuer decides."""
     resource: str | None = None
     """What the tokens are for. By default, the MCP server's `url`."""
 
 
 class McpConfig(Section):
     command: list[str] = []
-    """A server to start and talk to over standard input and output."""
+    """A server to start and talk to over standard input and output. It gets the executor's
+    variables, less Turnwire's own."""
     url: Url | None = None
     """A streamable HTTP server."""
     token_env: Variable | None = None
@@ -238,7 +265,7 @@ class McpConfig(Section):
     oauth: McpOAuthConfig | None = None
     """Client credentials with which to get the tokens for `url`."""
     trust_hints: bool = False
-    """Believe the server's read-only hints. Otherwise every tool needs approval."""
+    """Believe `readOnlyHint` and `idempotentHint`. Otherwise every tool needs approval."""
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
@@ -261,16 +288,22 @@ class ExecutorConfig(Section):
     """One or several, each importable or a `.py` file beside this one. `module:name` takes one
     function, list or object from it. Left out if another team runs the executor."""
     mcp: McpConfig | None = None
+    """An MCP server to serve, in place of `module`."""
     secrets: Annotated[list[Variable], AsList] = []
-    """The only secrets that its process is given. They are masked in all that it writes."""
+    """The names of the only secret variables that its process is given. Their values are masked in
+    all that it writes."""
     env: dict[Variable, str] = {}
     """Settings that are not secret."""
     context: Annotated[list[str], AsList] = []
     """The context fields that it may receive."""
     replicas: int = Field(default=1, ge=0)
+    """How many `turnwire dev` starts."""
     partitions: PositiveInt | None = None
-    """Of its calls and claims, and so its most replicas. By default, the namespace's count."""
+    """Of its calls and claims, and so its most replicas. By default, the namespace's count. It is
+    fixed once provisioned."""
     max_result_bytes: int = Field(default=256 * 1024, ge=256, le=MAX_RESULT_BYTES)
+    """A longer result is cut, and both the model and the client are told. It is at most 2 MiB, and
+    is lowered to an eighth of `kafka.max_record_bytes`."""
     results_principal: bool = False
     """Also provision `results.<name>`, which may only write its results, as for a webhook."""
 
@@ -287,25 +320,32 @@ class ClientConfig(Section):
     weight: float = Field(default=1, ge=0.001, le=1000)
     """Its share of a busy model's tokens, relative to the other clients that wait."""
     max_open_turns: PositiveInt | None = None
-    """Turns that are running or queued. A message beyond that fails with `overloaded`."""
+    """Turns that are open or queued. A message beyond that fails with `overloaded`. Each generator
+    rounds its part up. Scheduled messages, turns that tell of a background call and the turns of a
+    partition that moves count, but are never refused."""
     tokens_per_minute: PositiveInt | None = None
-    """Input and output tokens. Beyond that, open turns wait and new messages fail."""
+    """Input and output tokens. Beyond that, open turns wait and new messages fail. A minute's worth
+    can be used at once, and it refills evenly. Running calls can overshoot it, and the client then
+    waits the excess off. A server that reports no usage counts one token a call."""
 
 
 class GeneratorConfig(Section):
     replicas: int = Field(default=1, ge=0)
+    """How many `turnwire dev` starts."""
     max_queued: int = Field(default=1000, ge=0)
-    """Requests that may wait behind one conversation's open turn."""
+    """Requests that may wait behind one conversation's open turn. As many may be scheduled."""
     conversation_ttl_s: PositiveFloat | None = None
-    """Erase a conversation once it has been idle this long."""
+    """Erase a conversation once it has been idle this long. A message's `ttl_s` can shorten it."""
     catalog_wait_s: PositiveFloat = 15
-    """How long a turn waits for an executor that has never announced its tools."""
+    """How long a turn waits for an executor that has never announced its tools, or for an agent
+    that this generator does not know."""
 
 
 class OperatorConfig(Section):
     role: Literal["view", "approve"] = "view"
+    """`view` reads every conversation. `approve` also decides, settles, forks and chats."""
     groups: Annotated[list[str], AsList] = []
-    """Those that a rule's `approvers` can name."""
+    """The groups that a rule's `approvers` can name."""
 
 
 def _links_to_a_trace(url: str) -> str:
@@ -331,10 +371,12 @@ class KafkaConfig(Section):
     retention_s: PositiveInt = 7 * DAY_S
     """Of requests, events, calls, results and dead letters. Claims are kept twice as long."""
     tokens_retention_s: PositiveInt = 600
+    """Of streamed tokens, and of the answers to reads."""
     max_record_bytes: int = Field(default=MAX_RECORD_BYTES, ge=MIN_RECORD_BYTES, lt=2**31)
     """The topics' `max.message.bytes`. Every other size limit follows from it."""
     topic_settings: dict[str, bool | int | float | str | None] = {}
-    """Kafka's topic settings, over Turnwire's own. Null leaves one to the cluster."""
+    """Kafka's settings for every topic, over Turnwire's own. Null leaves one to the cluster. One
+    that would break a guarantee is refused, with the reason."""
     manage_users: bool = True
     """False if the principals' users are kept elsewhere, or the cluster has none."""
     manage_acls: bool = True
@@ -364,15 +406,24 @@ class KafkaConfig(Section):
 
 class Config(Section):
     namespace: Name = DEFAULT_NAMESPACE
+    """Starts the name of every topic and user. Like a client's or an executor's name, it has only
+    lower-case letters, digits and `-`."""
     partitions: PositiveInt = 4
-    """For the life of the namespace. It is the most generators that can share the work."""
+    """The most generators that can share the work. Changing it takes a move to a new namespace."""
     models: dict[str, ModelConfig] = Field(min_length=1)
+    """The model servers."""
     agents: dict[str, AgentConfig] = Field(min_length=1)
+    """Each is a model with instructions and tools."""
     executors: dict[Name, ExecutorConfig] = {}
+    """The processes that run tools, one for each set of credentials."""
     clients: dict[Name, ClientConfig] = Field(default_factory=lambda: {"default": ClientConfig()})
+    """The backends. By default there is one, called `default`."""
     generator: GeneratorConfig = Field(default_factory=GeneratorConfig)
+    """The service that runs the conversations."""
     gateway: GatewayConfig = Field(default_factory=GatewayConfig)
+    """The service for HTTP and the console."""
     kafka: KafkaConfig = Field(default_factory=KafkaConfig)
+    """Topics, users and rights."""
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:

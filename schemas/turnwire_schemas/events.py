@@ -16,25 +16,47 @@ class ErrorCode(StrEnum):
     """Why a turn failed or a request was rejected."""
 
     UNREADABLE = "unreadable"
+    """The record is not a UTF-8 JSON object, or repeats a key. It also goes to the dead letters."""
     INVALID_REQUEST = "invalid_request"
+    """A field is wrong. The message names it."""
     TOO_LARGE = "too_large"
+    """Something is over a limit on size. The message names the limit."""
     UNKNOWN_AGENT = "unknown_agent"
+    """The agent does not exist, or is not this client's."""
     NOT_APPLICABLE = "not_applicable"
+    """There is nothing to cancel, the call is not waiting for this decision or result, or an
+    approver's edit is invalid and the call still waits."""
     FORBIDDEN = "forbidden"
+    """An approval rule does not let this person decide, or make this edit."""
     BLOCKED = "blocked"
+    """A hook refused the message or the reply."""
     BUSY = "busy"
+    """A turn is open and `when_busy` was `reject`, or `after_seq` was out of date."""
     OVERLOADED = "overloaded"
+    """The conversation's queue is full, or the client has reached one of its limits."""
     TOOLS_UNAVAILABLE = "tools_unavailable"
+    """No executor has announced a tool that the agent lists, or a hook gave no answer."""
     MISCONFIGURED = "misconfigured"
+    """Two tools share a name, or a `pin`, `require_approval` or `keywords` entry matches
+    nothing."""
     MODEL_UNAVAILABLE = "model_unavailable"
+    """The model was down until the deadline."""
     MODEL_ERROR = "model_error"
+    """The model's server refused the request, its quota is spent, or its filter left no answer."""
     CONTEXT_OVERFLOW = "context_overflow"
+    """The instructions, the tools and the open turn cannot be made to fit the window."""
     BAD_MODEL_OUTPUT = "bad_model_output"
+    """Three answers in a row could not be used."""
     REPEATED_CALL = "repeated_call"
+    """The model went on making the same call, past the agent's `max_repeats`."""
     STEP_LIMIT = "step_limit"
+    """The turn reached the agent's `max_steps`."""
     TOKEN_BUDGET = "token_budget"
+    """The turn reached the agent's `max_turn_tokens`."""
     DEADLINE_EXCEEDED = "deadline_exceeded"
+    """The turn did not end within its `deadline_s`."""
     INTERNAL = "internal"
+    """A bug. The generator's log has the cause."""
 
 
 _RETRYABLE = {
@@ -79,7 +101,8 @@ class ConversationEvent(Versioned):
     request_id: str
     time: datetime
     seq: int
-    """Counts up by one within a conversation, from 1."""
+    """Counts up by one within a conversation, and starts again from 1 once an erased or empty
+    conversation's events have expired."""
 
 
 class StepEvent(ConversationEvent):
@@ -144,7 +167,7 @@ class StepFinished(StepEvent):
 
     type: Literal["step.finished"] = "step.finished"
     step: int
-    """Counts from 1 within the turn."""
+    """Counts from 1 within the turn. A sub-agent counts its own."""
     started_at: datetime
     usage: Usage
     content: str
@@ -181,6 +204,7 @@ class ApprovalRequested(StepEvent):
     approvers: list[str] | None = _if_set()
     """The groups that its rules name. A decision needs one group of each rule."""
     editable: bool = True
+    """Whether an approver may change the arguments."""
 
 
 class ToolCalled(StepEvent):
@@ -230,7 +254,10 @@ class ToolProgress(ToolNote):
 
 
 class ToolBackgrounded(ToolNote):
-    """A waiting call no longer holds its turn up. `note` is what the model is told."""
+    """A waiting call no longer holds its turn up. `note` is what the model is told.
+
+    The call's later events keep their `request_id`, so they can follow that turn's end.
+    """
 
     type: Literal["tool.backgrounded"] = "tool.backgrounded"
     expires_at: datetime
@@ -290,6 +317,7 @@ class TurnCompleted(ConversationEvent):
     output: Any = None
     """The validated answer, if the request had a `response_schema`."""
     usage: Usage
+    """Over all its steps, with those of its sub-agents."""
     truncated: bool = False
     """The model stopped at its token limit, or the server's content filter stopped it."""
 
@@ -321,7 +349,7 @@ class TurnEndedEarly(ConversationEvent):
 
 
 class TurnFailed(TurnEndedEarly):
-    """Terminal: the turn has no reply."""
+    """Terminal: the turn has no reply. It may have had side effects, as `tool.finished` says."""
 
     type: Literal["turn.failed"] = "turn.failed"
     error: Error
@@ -448,7 +476,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
 
 
 class Token(Versioned):
-    """A piece of a reply. Tokens are not ordered against events; the terminal event decides."""
+    """A piece of a reply. Tokens can be lost and are not ordered against events, which decide."""
 
     type: Literal["token"] = "token"
     conversation_id: str
@@ -459,6 +487,7 @@ class Token(Versioned):
     index: int
     """Counts from 0 within the attempt."""
     text: str
+    """It can hold several of the model's tokens, if they came together."""
     parent_call_id: str | None = _if_set()
     """With `agent`, it marks a sub-agent's text, which is not part of the reply."""
     agent: str | None = _if_set()

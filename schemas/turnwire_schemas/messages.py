@@ -139,6 +139,7 @@ class PastFunction(Record):
             _read_arguments, json_schema_input_type=JsonObject | Json[JsonObject] | None
         ),
     ] = Field(default_factory=dict)
+    """An object, or its JSON text."""
 
     @model_validator(mode="before")
     @classmethod
@@ -165,7 +166,9 @@ class PastMessage(WithImages):
     """An earlier message, in the shape of OpenAI's chat API."""
 
     role: Annotated[_Role, _DeveloperAsSystem]
+    """`developer` is stored as `system`."""
     content: Text | None = None
+    """Null is stored as an empty text, or as the message's `refusal`. Reasoning is not stored."""
     tool_calls: list[PastCall] | None = None
     """An assistant's calls. A `tool` message for each must follow, in any order."""
     tool_call_id: Id | None = None

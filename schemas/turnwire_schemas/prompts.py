@@ -22,7 +22,8 @@ class SentPrompt(Record):
     state: Literal["answered", "open", "failed"]
     """`open` has no answer in the history yet. The turn of one that `failed` ended there."""
     request: JsonObject
-    """The body, with `messages` and `tools`. What it said of streaming and priority is not kept."""
+    """The body of the step's last attempt, less what it said of streaming and priority. With no
+    answer, it lacks any change that a server's refusal led to."""
 
 
 class Prompts(Record):
@@ -32,7 +33,8 @@ class Prompts(Record):
     prompts: list[SentPrompt]
     """In order. A sub-agent's follow the step that called it."""
     lacks: str | None = None
-    """Why some or all of the turn's prompts cannot be given."""
+    """Why some or all of the turn's prompts cannot be given, as for a turn that was stored in
+    format version 1 or given as `history`."""
     next: int | None = None
     """The `cursor` of the next page, if there is one."""
     index: int

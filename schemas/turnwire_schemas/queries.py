@@ -72,10 +72,11 @@ class History(Record):
 
     conversation_id: str
     seq: int
-    """Of the latest event that this includes."""
+    """Of the latest event that this includes. To stay current, apply the events after it."""
     head: Head
     entries: list[Entry]
-    """The oldest first. The place of an open call's result is skipped."""
+    """The oldest first. The place of an open call's result is skipped, so read that page again once
+    the call has ended. A page ends at about 256 KiB, but no message is cut."""
     threads: list[str] = []
     """The other threads to read: `summary`, and each call among these that a sub-agent took."""
     next: int | None = None
@@ -183,7 +184,11 @@ class StandingQuery(Query[Standing]):
 
 
 class Conversations(Record):
-    """A page of a client's conversations, the most recently active first."""
+    """A page of a client's conversations, the most recently active first.
+
+    A page can be short, so go on until `next` is null. A conversation that becomes active meanwhile
+    moves to the front, and later pages miss it. An export reaches every one.
+    """
 
     conversations: list[StoredConversation]
     next: str | None = None

@@ -45,8 +45,10 @@ class ClientTool(_Request):
     """A tool that the client runs itself."""
 
     name: ToolName
+    """One that the agent already has fails the turn with `invalid_request`."""
     description: str = ""
     parameters: JsonSchema = {"type": "object", "properties": {}}
+    """The JSON Schema of its arguments."""
 
 
 def _few_and_distinct(tools: Any) -> Any:
@@ -78,6 +80,7 @@ class Sampling(_Request):
     max_tokens: int | None = Field(default=None, gt=0, lt=2**31)
     """For each step. The model's own limit still holds."""
     stop: list[Id] | None = Field(default=None, max_length=16)
+    """Added to the model's own. On Ollama it replaces the Modelfile's."""
 
 
 class Message(_Request, WithImages):
@@ -86,9 +89,10 @@ class Message(_Request, WithImages):
     type: Literal["message"] = "message"
     conversation_id: Id
     content: FilledText
-    """A text, or a list of text and `image_url` parts."""
+    """A text, or a list of text and `image_url` parts, which are joined by line breaks."""
     request_id: Id | None = None
-    """Makes retries safe for 7 days. By default it derives from the record's position."""
+    """A repeat within 7 days gets `request.repeated`, so retry a failed turn under a new one. By
+    default it derives from the record's position."""
     user: Id | None = None
     """The end user, for lists, export, erasure and fair shares. A conversation keeps its first."""
     agent: Id | None = None
@@ -96,8 +100,8 @@ class Message(_Request, WithImages):
     instructions: str | None = None
     """Added to the agent's instructions for this turn."""
     tools: Annotated[list[Id], AfterValidator(_few_patterns)] | None = None
-    """Narrows the agent's tools: `tool`, `executor.tool` or a pattern such as `executor.*`.
-    Delegates and `transfer_to_<agent>` count as tools."""
+    """Narrows the tools of the agent that the turn starts with: `tool`, `executor.tool` or a
+    pattern such as `executor.*`. Delegates and `transfer_to_<agent>` count as tools."""
     client_tools: _ClientTools | None = None
     """Tools for this turn that the client runs. It answers each `tool.requested` with `result`."""
     tool_choice: Literal["auto", "required"] = "auto"
@@ -111,17 +115,21 @@ class Message(_Request, WithImages):
     stream: bool = False
     """Publish the reply's text on the tokens topic as it is written."""
     not_before: Annotated[AwareDatetime, BeforeValidator(_not_a_number)] | None = None
-    """The message is held until then, as if it had not been sent. At most 366 days ahead."""
+    """The message is held until this time, as if it had not been sent. It needs a zone, and is at
+    most 366 days ahead."""
     deadline_s: float | None = Field(default=None, gt=0, le=365 * 24 * 3600)
-    """Fail the turn this long after Kafka accepted the request, or after `not_before`."""
+    """Fail the turn this long after Kafka accepted the request, or after `not_before`. It also ends
+    a wait for an approval or a deferred result."""
     when_busy: Literal["queue", "reject", "interrupt"] = "queue"
-    """What to do if the conversation has an open turn."""
+    """What to do if the conversation has an open turn. `interrupt` cancels the running and the
+    queued turns."""
     after_seq: int | None = Field(default=None, ge=0, lt=2**63)
     """Fail with `busy` unless this is the `seq` of the conversation's latest event."""
     response_schema: JsonSchema | None = None
-    """A JSON Schema that the final answer must satisfy."""
+    """A JSON Schema that the final answer must satisfy. The answer comes back as `output`."""
     ttl_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """Erase the conversation once it has been idle this long. It holds until another is given."""
+    """Erase the conversation once it has been idle this long. It holds until another is given. The
+    shorter of it and `generator.conversation_ttl_s` counts."""
 
 
 def _require_type(schema: JsonObject) -> None:
@@ -153,8 +161,9 @@ class Approval(_Typed):
     arguments: JsonObject | None = None
     """Replaces the model's arguments. They are validated and pinned again."""
     by: Id | None = None
+    """Who decided. It comes back as `decided_by`."""
     groups: list[Id] = Field(default=[], max_length=1000)
-    """The approver's, as the client vouches."""
+    """The groups that the approver is in, as the client vouches."""
     reason: str | None = Field(default=None, max_length=10_000)
     """Why it was rejected. The model reads this."""
     request_id: Id | None = None
@@ -200,7 +209,7 @@ class Erase(_Typed):
     type: Literal["erase"] = "erase"
     conversation_id: Id
     request_id: Id | None = None
-    """Repeated in `conversation.erased`."""
+    """A repeat gets `request.repeated`, and erases nothing."""
 
 
 class Settle(_Typed):
@@ -210,9 +219,11 @@ class Settle(_Typed):
     conversation_id: Id
     call_id: Id
     happened: bool
+    """Whether the call took effect. `tool.late_result` is then `ok`, and otherwise `error`."""
     note: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
     """The model reads this."""
     by: Id | None = None
+    """Who checked. It comes back as `decided_by`."""
     request_id: Id | None = None
     """Comes back as `decision_id` on `tool.late_result`."""
 
@@ -224,6 +235,9 @@ class Fork(_Typed):
     conversation_id: Id
     """The new one. It must hold nothing."""
     source: Id
+    """The conversation to copy. The copy gets its summaries, sub-agents' histories, `user` and
+    unknown outcomes, but no queued message. A background call counts as an unknown outcome
+    there."""
     through: Id | None = None
     """The `request_id` of the last turn to keep. By default, all that has ended is kept."""
     request_id: Id | None = None

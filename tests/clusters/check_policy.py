@@ -128,7 +128,7 @@ def turn_with(folder, logins, monkeypatch):
 
 
 def test_a_turn_runs_as_on_msk_serverless(oauth, obedient_model, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "clusters.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/kafka.md").read_text()
     kafka = yaml.safe_load(manual.rpartition("```yaml")[2].partition("```")[0])["kafka"]
     config = new_config(namespace="serverless-iam", models={"main": obedient_model}, kafka=kafka)
     write_config(tmp_path, config)

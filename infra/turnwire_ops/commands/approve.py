@@ -44,6 +44,10 @@ def approve(
 ) -> None:
     """Decide on the calls that wait for a person. The exit code is 1 if a decision did not apply.
 
+    It is also 1 if no generator confirmed one within 30 s. At a terminal, whatever was typed before
+    a question appeared is dropped. Piped lines answer the questions in order, so a script should
+    name the call instead.
+
     Args:
         call_id: Approve this call. Without it, you are asked about each one.
         only_list: Only list them.

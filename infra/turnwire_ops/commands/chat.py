@@ -28,6 +28,10 @@ def chat(
 ) -> None:
     """Talk to an agent. The exit code is 1 if a turn got no reply.
 
+    Replies go to standard output, and calls and questions to standard error. For a call that needs
+    approval it reads `approve`, `edit`, `reject` or `skip`. Ctrl-C cancels the turn, and Ctrl-D
+    leaves. Only at a terminal does it wait for background calls.
+
     Args:
         message: Ask this and exit. Without it, each line of standard input is a message.
         agent: Who answers until a handoff. By default, the one who has the conversation.

@@ -25,6 +25,8 @@ app = App(name="dead-letters", help="List or replay unreadable records, as the p
 def list_letters(*, json_lines: bool = False, access: AccessOptions = DEFAULT_ACCESS) -> None:
     """List the dead letters, each with its number, origin and cause.
 
+    It takes the credentials of the principal `admin`.
+
     Args:
         json_lines: Print each whole record as a line of JSON.
     """

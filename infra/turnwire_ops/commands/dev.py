@@ -19,6 +19,12 @@ from turnwire_schemas.config import Config
 def dev(*, config: Path = DEFAULT_CONFIG, dir: Path = DEFAULT_FOLDER) -> None:
     """Run Kafka and every service on this machine, and reload what you edit, until interrupted.
 
+    The folder holds `ready.json`, with the addresses and process ids, and `credentials/`, `logs/`,
+    `kafka/` and `cache/`. Delete it to start afresh. A service gets only its own credentials, the
+    variables that the configuration names for it, `OTEL_*` and the usual ones such as `PATH`. What
+    dies is restarted. `KAFKA_JVM_PERFORMANCE_OPTS` gives the broker more options, and `VLLM_PYTHON`
+    names the Python of an environment that has vLLM.
+
     Args:
         config: The configuration file.
         dir: Holds all state, logs and credentials. A later run carries on from it.

@@ -24,6 +24,9 @@ _STYLES = {"ok": "green", "failed": "bold red", "skipped": "dim"}
 def doctor(*, config: Path | None = None, access: AccessOptions = DEFAULT_ACCESS) -> None:
     """Check broker, rights, topics, tools and models. The exit code is 1 if a check fails.
 
+    With a folder of `turnwire dev` it checks every principal. With variables it checks that one,
+    and skips what it cannot read. It does not check that an executor is still running.
+
     Args:
         config: The configuration file. By default, what `turnwire dev` runs, or turnwire.yaml.
     """

@@ -30,7 +30,9 @@ def provision(
 ) -> None:
     """Create or reconcile topics, users and rights. It never deletes data.
 
-    It connects as a Kafka admin, with the TURNWIRE_KAFKA_* variables.
+    It connects as a Kafka admin, with the TURNWIRE_KAFKA_* variables, and is safe to repeat. It
+    removes the rights that a present or former principal should not have. Other users' rights, deny
+    rules, rules on wider patterns and a different replication are kept.
 
     Args:
         config: The configuration file.

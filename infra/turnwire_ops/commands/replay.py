@@ -29,7 +29,9 @@ def replay(
 ) -> None:
     """Run an export's turns against a configuration's agents and models. No tool runs.
 
-    The exit code is 0 if the calls are the same, 1 if not, and another after an error.
+    The exit code is 0 if the calls are the same, whatever the replies. It is 1 if a call differs or
+    a turn that had replied now fails, 2 if a turn could not be replayed or none was compared, and
+    78 if a file cannot be used.
 
     Args:
         file: What `turnwire export` wrote. `-` is the standard input.
