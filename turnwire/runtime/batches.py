@@ -1,4 +1,4 @@
-"""Mends two ways in which aiokafka mishandles batches of records.
+"""Builds batches of records, and mends two ways in which aiokafka mishandles them.
 
 - It sends a batch for every partition in one request, however large that gets. A cluster that
   limits requests as it limits records, as Event Hubs does, drops that connection every time.
@@ -6,18 +6,32 @@
 """
 
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.consumer import fetcher
-from aiokafka.producer.message_accumulator import MessageAccumulator
+from aiokafka.producer.message_accumulator import BatchBuilder, MessageAccumulator
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords, _MemoryRecordsPy
 
 from turnwire_schemas.limits import MAX_BATCH_BYTES
 
+Content = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
+"""A record's key, value and headers."""
+
 _drain_unbounded = MessageAccumulator.drain_by_nodes
+
+
+def in_batches(
+    records: Iterable[Content], new_batch: Callable[[], BatchBuilder]
+) -> Iterator[BatchBuilder]:
+    batch = new_batch()
+    for key, value, headers in records:
+        while batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
+            yield batch
+            batch = new_batch()
+    yield batch
 
 
 def bound_requests(producer: AIOKafkaProducer) -> None:
