@@ -3,8 +3,8 @@
 A client's conversations that name no user count as one user. A user's calls go in their order,
 except that those which continue a turn go first. No slot stays free while a call may have it.
 
-One call starts in each round of the event loop. A turn takes a hundred rounds or so, and each
-would be long if it had to carry a thousand calls.
+Calls that start together cost less. But once there are many, one starts in each round of the event
+loop: a turn takes a hundred rounds or so, and each would be long if it carried a thousand calls.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from msgspec import Struct, field
 from turnwire_generator.inference.quotas import Quotas
 from turnwire_generator.inference.rounds import FIRST_ESTIMATE, Round, Share
 
+_FEW_CALLS = 128
 _SMOOTHING = 0.2
 _RECHECK_S = 0.1
 """A client that is out of tokens may get some back early, from an estimate that was too high."""
@@ -61,6 +62,7 @@ class ModelQueue:
     def __init__(self, limit: int, quotas: Quotas) -> None:
         self.limit = limit
         self.running = 0
+        self._places = 0
         self.quotas = quotas
         self._clients: dict[str, _Client] = {}
         self._round: Round[_Client] = Round()
@@ -84,6 +86,7 @@ class ModelQueue:
         if not (user := client.users.get(place.user)):
             user = client.users[place.user] = _User(estimate=client.estimate)
         place.share = user
+        self._places += 1
         user.line(place)[place] = None
         user.waiting += 1
         client.waiting += 1
@@ -115,6 +118,7 @@ class ModelQueue:
         if not (user := place.share):
             return
         client, place.share = self._clients[place.client], None
+        self._places -= 1
         if place.has_slot:
             # A call with no answer still counts in the round, as it has held a slot.
             self._unreserve(place)
@@ -131,18 +135,15 @@ class ModelQueue:
         self._fill()
 
     def _fill(self) -> None:
-        if self._has_started:
-            return
-        while self.running < self.limit and (client := self._round.take()):
-            loop = asyncio.get_running_loop()
+        while self.running < self.limit and not self._has_started and (client := self._round.take()):
             if (wait_s := self.quotas.wait_s(client.name)) <= 0:
-                self._has_started = True
-                loop.call_soon(self._next_round)
+                if self._places > _FEW_CALLS:
+                    self._has_started = True
+                    asyncio.get_running_loop().call_soon(self._next_round)
                 self._grant(client)
-                return
-            if not client.is_held:
+            elif not client.is_held:
                 client.is_held = True
-                loop.call_later(min(wait_s, _RECHECK_S), self._resume, client)
+                asyncio.get_running_loop().call_later(min(wait_s, _RECHECK_S), self._resume, client)
 
     def _next_round(self) -> None:
         self._has_started = False
