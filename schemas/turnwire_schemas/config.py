@@ -138,6 +138,8 @@ class ModelConfig(Section):
 
     def output_limit(self, budget: int | None = None) -> int | None:
         """The most tokens that it may write, within what is left of a turn's budget."""
+        if budget is None and not self.sampling:
+            return None
         limits = [*map(self.sampling.get, OUTPUT_LIMITS), None if budget is None else budget or 1]
         return min([limit for limit in limits if limit and limit > 0], default=None)
 

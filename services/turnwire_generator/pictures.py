@@ -8,6 +8,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 
 from turnwire_generator.prompt import MayHoldImages, Picture, StoredMessage
 from turnwire_generator.values import replace
@@ -79,8 +80,7 @@ def usable(text: str, urls: Iterable[str]) -> tuple[str, tuple[Picture, ...]]:
     return "\n".join(filter(None, [text, *unplaced])), tuple(found)
 
 
-def images_of(message: StoredMessage) -> tuple[Picture, ...]:
-    return message.images if isinstance(message, MayHoldImages) else ()
+images_of: Callable[[StoredMessage], tuple[Picture, ...]] = attrgetter("images")
 
 
 def changed(message: StoredMessage, change: Callable[[Picture], Picture]) -> StoredMessage:

@@ -5,6 +5,7 @@ The messages are also the stored history: changing their fields changes the stat
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from turnwire_generator.values import Value
 from turnwire_schemas.base import JsonObject
@@ -81,6 +82,7 @@ class SystemMessage(Value, frozen=True, tag="system"):
     """Part of an imported history."""
 
     content: str
+    images: ClassVar[tuple[Picture, ...]] = ()
 
 
 class UserMessage(Value, frozen=True, tag="user", rename=_BRIEF):
@@ -107,6 +109,7 @@ class AssistantMessage(Value, frozen=True, tag="assistant", rename=_BRIEF):
     step: Basis | None = None
     failed: bool = False
     """The content says why its turn has no reply."""
+    images: ClassVar[tuple[Picture, ...]] = ()
 
 
 class ToolMessage(Value, frozen=True, tag="tool"):
@@ -133,6 +136,7 @@ class Summary(Value, frozen=True, tag="summary"):
     """A model's account of the oldest turns. It is no more to be trusted than they are."""
 
     content: str
+    images: ClassVar[tuple[Picture, ...]] = ()
 
 
 StoredMessage = SystemMessage | UserMessage | AssistantMessage | ToolMessage | Correction | Summary

@@ -49,6 +49,10 @@ async def test_a_client_that_is_alone_never_rests_and_runs_up_no_debt():
 async def test_what_a_result_costs_its_conversation_is_charged_to_the_client_not_the_executor():
     throttle = Throttle()
     throttle.note_active("other")
-    with patch.object(time, "thread_time", side_effect=[0, 0, 0.5, 0.5]):
-        throttle.meter("results", throttle.meter, "costly", lambda: None)
+    spent_s, start = [], time.monotonic()
+    with (
+        patch.object(time, "thread_time", lambda: sum(spent_s)),
+        patch.object(time, "monotonic", lambda: start + sum(spent_s)),
+    ):
+        throttle.meter("results", throttle.meter, "costly", spent_s.append, 0.5)
     assert throttle.rest_s("results") == 0 < throttle.rest_s("costly")

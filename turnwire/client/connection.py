@@ -147,6 +147,7 @@ class Connection:
 
     async def turn(self, message: Message) -> Items:
         """Publish a message that has its `request_id`, and yield what happens, to the end."""
+        each: TurnEvent | Token | TokensDiscarded
         order, wait, asked = TokenOrder(), Wait(message), set[str]()
         if message.stream:
             await wait.within_deadline(self.follow_tokens())
@@ -156,10 +157,14 @@ class Connection:
             while True:
                 item = await wait.next(items)
                 is_its_own = item.request_id == message.request_id
+                if type(item) is Token:
+                    for each in order.on_token(item) if is_its_own else ():
+                        yield each
+                    continue
                 if is_its_own and isinstance(item, _ANSWERABLE):
                     asked.add(item.call_id)
                 is_about_a_call = item.type == "request.rejected" and item.call_id in asked
-                if not (is_its_own or is_about_a_call) or not isinstance(item, TurnEvent | Token):
+                if not (is_its_own or is_about_a_call) or not isinstance(item, TurnEvent):
                     continue
                 for each in order.around(item) if message.stream else [item]:
                     yield each

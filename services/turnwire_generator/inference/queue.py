@@ -67,8 +67,8 @@ class ModelQueue:
         self._clients: dict[str, _Client] = {}
         self._round: Round[_Client] = Round()
         self._estimate = FIRST_ESTIMATE
-        self._has_started = False
-        """A call has started in this round of the event loop."""
+        self._is_spent = False
+        """No more calls may start in this round of the event loop."""
 
     def __len__(self) -> int:
         return sum(self.waiting_by_client.values())
@@ -135,10 +135,10 @@ class ModelQueue:
         self._fill()
 
     def _fill(self) -> None:
-        while self.running < self.limit and not self._has_started and (client := self._round.take()):
+        while self.running < self.limit and not self._is_spent and (client := self._round.take()):
             if (wait_s := self.quotas.wait_s(client.name)) <= 0:
                 if self._places > _FEW_CALLS:
-                    self._has_started = True
+                    self._is_spent = True
                     asyncio.get_running_loop().call_soon(self._next_round)
                 self._grant(client)
             elif not client.is_held:
@@ -146,7 +146,7 @@ class ModelQueue:
                 asyncio.get_running_loop().call_later(min(wait_s, _RECHECK_S), self._resume, client)
 
     def _next_round(self) -> None:
-        self._has_started = False
+        self._is_spent = False
         self._fill()
 
     def _resume(self, client: _Client) -> None:

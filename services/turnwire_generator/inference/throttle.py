@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 _FREE_S = 0.002
 """An ordinary input costs a fraction of this."""
+_PRECISION_S = 0.001
+"""The CPU clock is a system call, so a reading serves for this long."""
 _BURST_S = 0.1
 _ACTIVE_S = 2
 """For how long after its last input a client is taken to have more to do."""
@@ -27,17 +29,23 @@ class Throttle:
         self._resting: set[str] = set()
         self._latest = self._before = "", -math.inf
         """The two clients that were active last, and when."""
-        self._metered_s = 0.0
+        self._metered_s = self._cpu_s = 0.0
+        self._clock_read_at = -math.inf
 
     def meter(self, account: str, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Do the work, and charge its CPU time, less what is metered within it."""
-        started_at, unmetered_s = time.monotonic(), time.thread_time() - self._metered_s
+        """Do the work, and charge its CPU time, less what is charged within it."""
+        started_at = time.monotonic()
+        if started_at > self._clock_read_at + _PRECISION_S:
+            self._clock_read_at, self._cpu_s = started_at, time.thread_time()
+        unmetered_s = self._cpu_s - self._metered_s
         try:
             return work(*args, **kwargs)
         finally:
-            cpu_s = time.thread_time() - self._metered_s - unmetered_s
-            self._metered_s += cpu_s
-            self.charge(account, started_at, cpu_s)
+            if time.monotonic() > started_at + _FREE_S:
+                self._clock_read_at, self._cpu_s = time.monotonic(), time.thread_time()
+                cpu_s = self._cpu_s - self._metered_s - unmetered_s
+                self._metered_s += cpu_s
+                self.charge(account, started_at, cpu_s)
 
     def charge(self, account: str, started_at: float, cpu_s: float) -> None:
         """The time since `started_at` makes up for nothing, however busy the machine was."""

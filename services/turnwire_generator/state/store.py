@@ -24,6 +24,7 @@ from turnwire_generator.prompt import StoredMessage
 from turnwire_generator.state import formats, migrations, setups
 from turnwire_generator.state.cache import Cache, Kind
 from turnwire_generator.state.formats import conversation_key, encode, numbered
+from turnwire_generator.state.histories import Histories, decode_messages
 from turnwire_generator.state.listing import Listing
 from turnwire_generator.values import Value, replace
 from turnwire_schemas.history import Setup
@@ -33,6 +34,7 @@ Writes = dict[str, bytes | None]
 """One conversation's changed slots. None deletes."""
 
 _KEPT_DECODED = 512
+_LONG_HISTORY = 16
 _MAX_RECENT_BYTES = 256 * 1024
 _SLOT_BYTES = 200
 """What a slot takes in memory beside its value."""
@@ -44,7 +46,6 @@ _decode_thread = msgspec.json.Decoder(Thread).decode
 _decode_screening = msgspec.json.Decoder(Screening).decode
 _decode_queued = msgspec.json.Decoder(Queued).decode
 _decode_message = msgspec.json.Decoder(StoredMessage).decode
-_decode_messages = msgspec.json.Decoder(list[StoredMessage]).decode
 
 
 class Store:
@@ -56,6 +57,7 @@ class Store:
         self._changed_at: dict[Address, float] = {}
         self._agents: dict[tuple[str, str], str] = {}
         self._decoded: OrderedDict[Address, Conversation] = OrderedDict()
+        self._histories = Histories(self._read)
         self._shared: set[tuple[str, str]] = set()
 
     @property
@@ -96,10 +98,11 @@ class Store:
 
     def messages(self, address: Address, thread: str, start: int, end: int) -> list[StoredMessage]:
         first, last = formats.message_slot(thread, start), formats.message_slot(thread, end)
+        if end - start >= _LONG_HISTORY:
+            return self._histories.messages(address, first, last)
         # No message is written before an earlier turn's, so if the first is recent, all are.
         are_recent = self._recent.get(address, {}).get(first)
-        values = self._read(address, first, last, cached=not are_recent).values()
-        return _decode_messages(b"[%b]" % b",".join(values))
+        return decode_messages(self._read(address, first, last, cached=not are_recent))
 
     def everything(self, address: Address) -> Iterator[tuple[str, int, StoredMessage]]:
         slots = self._read(address, "message.", "message/") | self._read(address, "run.", "run/")
@@ -228,6 +231,7 @@ class Store:
         self._recent, self._changed_at, self._recent_bytes = {}, {}, 0
 
     def _change(self, address: Address, writes: Writes) -> None:
+        self._histories.note_change(address, writes)
         self._unsent.setdefault(address, {}).update(writes)
         self._recent.setdefault(address, {}).update(writes)
         if "head" in writes or address not in self._changed_at:
