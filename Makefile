@@ -74,7 +74,7 @@ chaos: install
 	$(BIN)/python -m tests.chaos.run $(ARGS)
 
 bench: install
-	$(BIN)/python -m bench.compare
+	$(BIN)/python -m bench.compare $(ARGS)
 
 bench-limits: install
 	$(BIN)/python -m bench.limits

@@ -3,7 +3,7 @@
 from html import escape
 from pathlib import Path
 
-_PANEL, _BAR, _ROW = 290, 130, 26
+_PANEL, _BAR, _ROW = 330, 130, 26
 
 
 def draw(path: Path, panels: dict[str, dict[str, float]]) -> None:
@@ -18,8 +18,8 @@ def draw(path: Path, panels: dict[str, dict[str, float]]) -> None:
             colour = "#a9afbb" if row else "#5b5bd6"
             parts += [
                 f'<text x="{x}" y="{y + 14}">{escape(name)}</text>',
-                f'<rect x="{x + 84}" y="{y}" width="{width:.0f}" height="18" fill="{colour}"/>',
-                f'<text x="{x + 90 + width:.0f}" y="{y + 14}">{value:.{value < 100:d}f}</text>',
+                f'<rect x="{x + 124}" y="{y}" width="{width:.0f}" height="18" fill="{colour}"/>',
+                f'<text x="{x + 130 + width:.0f}" y="{y + 14}">{value:.{value < 100:d}f}</text>',
             ]
     size = f'width="{_PANEL * len(panels)}" height="{height}"'
     opening = (

@@ -9,10 +9,12 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import psutil
 import uvloop
+
+from bench import real
 
 Turn = Callable[[str], Awaitable[str]]
 """Runs one turn of a new conversation, and returns the reply."""
@@ -27,6 +29,8 @@ class Phase:
     seconds: float = 8
     warm_up_s: float = 2
     expect: str = "09:00"
+    spread_s: float = 1
+    """The users start within this time, or half of the warm-up."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Figures:
     median_ms: float
     cpu_ms: dict[str, float] = field(default_factory=dict)
     """A turn's CPU time, by process. The model server's is left out."""
+    token_ms: list[float] = field(default_factory=list)
+    """From the model to the caller: the median and the 99th percentile."""
 
     @property
     def total_cpu_ms(self) -> float:
@@ -54,7 +60,7 @@ async def measure(turn: Turn, phase: Phase, pids: dict[str, int]) -> Figures:
     pids, latencies, is_over = {"client": os.getpid(), **pids}, list[float](), False
 
     async def user() -> None:
-        await asyncio.sleep(random.uniform(0, min(1, phase.warm_up_s / 2)))
+        await asyncio.sleep(random.uniform(0, min(phase.spread_s, phase.warm_up_s / 2)))
         while not is_over:
             started = time.perf_counter()
             reply = await turn(phase.message)
@@ -76,13 +82,37 @@ async def measure(turn: Turn, phase: Phase, pids: dict[str, int]) -> Figures:
     return Figures(len(timed) / elapsed, 1000 * statistics.median(timed), cpu_ms)
 
 
-def drive(connect: Callable[[], AbstractAsyncContextManager[Turn]]) -> None:
+async def measure_real(begin: real.Begin, phase: Phase, pids: dict[str, int]) -> Figures:
+    idle, delays = [await begin(real.history()) for _ in range(phase.at_once)], list[float]()
+    timed_from = time.monotonic() + phase.warm_up_s
+
+    async def turn(_: str) -> str:
+        talk, tokens = idle.pop(), 0
+        async for text in talk():
+            tokens += len(late := real.delays_ms(text))
+            if 0 < time.monotonic() - timed_from < phase.seconds:
+                delays.extend(late)
+        idle.append(talk)
+        return f"{tokens} tokens"
+
+    figures = await measure(turn, replace(phase, expect=f"{real.TOKENS} tokens"), pids)
+    percentiles = statistics.quantiles(delays, n=100)
+    return replace(figures, token_ms=[percentiles[49], percentiles[98]])
+
+
+def drive(
+    connect: Callable[[], AbstractAsyncContextManager[Turn]],
+    connect_real: Callable[[], AbstractAsyncContextManager[real.Begin]] | None = None,
+) -> None:
     """Be a contender's client: read phases and process ids from stdin, and print the figures."""
 
     async def main() -> None:
         order = json.load(sys.stdin)
-        async with connect() as turn:
-            figures = [await measure(turn, Phase(**p), order["pids"]) for p in order["phases"]]
+        phases = [Phase(**fields) for fields in order["phases"]]
+        is_real = phases[0].message == real.QUESTION
+        opening, timing = (connect_real, measure_real) if is_real else (connect, measure)
+        async with opening() as contender:
+            figures = [await timing(contender, phase, order["pids"]) for phase in phases]
             print(json.dumps(list(map(asdict, figures))), flush=True)
 
     uvloop.run(main())

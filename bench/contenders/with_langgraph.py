@@ -10,11 +10,13 @@ from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from openai import DefaultAioHttpClient
 from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
+from bench import real
 from bench.load import Turn, drive
 
 
@@ -25,13 +27,13 @@ async def lookup_hours(branch: Literal["central", "west"]) -> str:
 
 
 @asynccontextmanager
-async def connect() -> AsyncIterator[Turn]:
+async def _graph(*other_tools: dict[str, Any]) -> AsyncIterator[CompiledStateGraph]:
     model = ChatOpenAI(
         model="scripted",
         base_url=os.environ["MODEL_URL"],
         api_key="unused",
         http_async_client=DefaultAioHttpClient(),
-    ).bind_tools([lookup_hours])
+    ).bind_tools([lookup_hours, *other_tools])
 
     async def ask(state: MessagesState) -> dict[str, Any]:
         return {"messages": [await model.ainvoke(state["messages"])]}
@@ -47,15 +49,42 @@ async def connect() -> AsyncIterator[Turn]:
     async with AsyncConnectionPool(url, min_size=8, kwargs=options, open=False) as pool:
         saver = AsyncPostgresSaver(pool)
         await saver.setup()
-        graph = builder.compile(checkpointer=saver)
+        yield builder.compile(checkpointer=saver)
+
+
+def _new_thread() -> dict[str, Any]:
+    return {"configurable": {"thread_id": uuid.uuid4().hex}}
+
+
+@asynccontextmanager
+async def connect() -> AsyncIterator[Turn]:
+    async with _graph() as graph:
 
         async def turn(message: str) -> str:
-            thread = {"configurable": {"thread_id": uuid.uuid4().hex}}
-            state = await graph.ainvoke({"messages": [message]}, thread, durability="sync")
+            state = await graph.ainvoke({"messages": [message]}, _new_thread(), durability="sync")
             return state["messages"][-1].content
 
         yield turn
 
 
+@asynccontextmanager
+async def connect_real() -> AsyncIterator[real.Begin]:
+    async with _graph(*real.other_tools()) as graph:
+
+        async def begin(history: list[Any]) -> real.Talk:
+            await graph.aupdate_state(thread := _new_thread(), {"messages": history}, "ask")
+
+            async def talk() -> AsyncIterator[str]:
+                question, options = {"messages": [real.QUESTION]}, {"durability": "sync"}
+                pieces = graph.astream(question, thread, stream_mode="messages", **options)
+                async for piece, source in pieces:
+                    if source["langgraph_node"] == "ask" and piece.content:
+                        yield piece.content
+
+            return talk
+
+        yield begin
+
+
 if __name__ == "__main__":
-    drive(connect)
+    drive(connect, connect_real)

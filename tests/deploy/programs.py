@@ -64,6 +64,13 @@ def from_pypi(name: str, *requirements: str, overrides: Path | None = None) -> P
     return _cached(f"{name}-{sha256(wanted.encode()).hexdigest()[:8]}", install)
 
 
+def from_npm(name: str, package: str) -> Path:
+    """The `node_modules` folder that holds a package."""
+    npm = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"]
+    folder = _cached(f"{name}-{package.rpartition('@')[2]}", lambda p: run(*npm, p, package))
+    return folder.with_name("node_modules")
+
+
 def _cached(name: str, install: Callable[[Path], None]) -> Path:
     folder = CACHE / name
     folder.mkdir(parents=True, exist_ok=True)
