@@ -205,7 +205,8 @@ def commands() -> list[str]:
     app = App(name="turnwire", default_parameter=Parameter(negative=()))
     for name, command in COMMANDS.items():
         app.command(f"turnwire_ops.commands.{command.target}", name=name)
-    text = app.generate_docs()
+    # cyclopts forgets `default_parameter` in a subcommand's docs, though not in its help.
+    text = re.sub(r", --no-[\w-]+`", "`", app.generate_docs())
     text = re.sub(r"^(\*\*\w+\*\*:\n\n|\* `--dir PATH`: The folder of .*\n)", "", text, flags=re.M)
     extras = ([f"`{name}`", f"`{each.extra}`"] for name, each in COMMANDS.items() if each.extra)
     return [
