@@ -1,11 +1,13 @@
 """Makes the records of an events topic, for an index that has no broker."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from itertools import count
 
 from aiokafka import ConsumerRecord
+
+from tests.gateway.traffic import history
 
 _OUTCOME = {"tool": "renew", "status": "ok", "content": "Done.", "original_bytes": 5}
 _NOTE = {"tool": "renew", "note": "Soon.", "expires_at": "2200-01-01T00:00:00Z"}
@@ -40,6 +42,16 @@ class Topic:
         }
         return self.record(json.dumps(event).encode(), turn=turn)
 
-    def record(self, value, *, turn=1):
-        headers = [("traceparent", f"00-{turn:032x}-{turn:016x}-01".encode())]
+    def record(self, value, *, turn=1, headers=None):
+        headers = headers or [("traceparent", f"00-{turn:032x}-{turn:016x}-01".encode())]
         return ConsumerRecord("events", 0, next(self._offsets), 0, 0, b"", value, 0, 0, 0, headers)
+
+
+def index_traffic(conversations):
+    """Yield a client and its next records, as many as the index takes at once."""
+    topic, batches = Topic(), defaultdict(list)
+    for client, events in history(conversations):
+        batches[client] += [topic.record(each.value, headers=each.headers) for each in events]
+        if len(batches[client]) >= 200:
+            yield client, batches.pop(client)
+    yield from batches.items()

@@ -11,6 +11,7 @@ from turnwire.errors import SetupError
 from turnwire.runtime.sqlite import scrub
 from turnwire_gateway.index import queries, writing
 from turnwire_gateway.index.database import Database, connect
+from turnwire_gateway.index.tools import tools
 from turnwire_schemas.repeats import EarlierCall
 
 
@@ -86,7 +87,7 @@ def test_a_tools_latency_leaves_out_its_approval_and_its_refused_calls(db, topic
         topic.event("c", "tool.finished", call_id="a", at=1062),
         topic.event("c", "tool.finished", call_id="b", at=1063, status="invalid"),
     )
-    [use] = queries.tools(db, ["web"]).tools
+    [use] = tools(db, ["web"], {}).tools
     assert (use.executor, use.p95_s, use.statuses) == ("library", 2, {"ok": 1, "invalid": 1})
 
 

@@ -7,6 +7,7 @@ import pytest
 from tests.gateway.records import Topic
 from turnwire_gateway.index import queries, writing
 from turnwire_gateway.index.database import connect
+from turnwire_gateway.index.tools import tools
 
 
 class Indexed:
@@ -80,10 +81,10 @@ def test_tools_are_told_apart_by_who_answers_and_timed_from_their_dispatch(index
     index.add("tool.requested", "b", at=2)
     index.add("tool.called", "c", at=3)
     index.add("tool.deferred", "c", at=4)
-    tools = {"a": "research", "b": "locate", "c": "renew", "d": "research"}
-    for call_id, tool in tools.items():
+    called = {"a": "research", "b": "locate", "c": "renew", "d": "research"}
+    for call_id, tool in called.items():
         index.add("tool.finished", call_id, at=10, tool=tool)
-    uses = queries.tools(index.db, ["web"]).tools
+    uses = tools(index.db, ["web"], {}).tools
     assert [(u.tool, u.executor, u.answered_by, u.calls, u.p50_s) for u in uses] == [
         ("research", "", "sub-agent", 2, 9),
         ("locate", None, "client", 1, 8),

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from turnwire.errors import TurnError
 from turnwire_gateway.agui import routes as agui
-from turnwire_gateway.api import amending, live, pages, reading, sending
+from turnwire_gateway.api import amending, figures, live, pages, reading, sending
 from turnwire_gateway.api.bodies import answer
 from turnwire_gateway.completions import routes as completions
 from turnwire_gateway.completions.request import CompletionRequest
@@ -46,7 +46,7 @@ def build_app(gateway: Gateway) -> FastAPI:
         "default": {"model": Problem, "description": "An error"}
     }
     fronts = completions.router, responses.router, agui.router
-    for router in (*fronts, sending.router, amending.router, reading.router):
+    for router in (*fronts, sending.router, amending.router, reading.router, figures.router):
         app.include_router(router, responses=problems)
     app.include_router(live.router)
     app.include_router(pages.build_router())

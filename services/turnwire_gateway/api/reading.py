@@ -14,7 +14,7 @@ from turnwire_gateway.credentials import Role
 from turnwire_gateway.errors import RefusalError
 from turnwire_gateway.following import follow
 from turnwire_gateway.index import queries
-from turnwire_gateway.index.views import Conversation, ConversationPage, Inbox, Tools
+from turnwire_gateway.index.views import Conversation, ConversationPage, Inbox
 from turnwire_schemas.base import JsonObject, Record, unknown
 from turnwire_schemas.history import Index, Key
 from turnwire_schemas.images import ImageId, media_type_of
@@ -62,7 +62,11 @@ class Identity(Record):
     """For an operator, where a trace is shown. `{trace_id}` in it stands for the id."""
 
 
-_LIST_PARAMETERS = {"client", "user", "state", "prefix", "limit", "cursor"}
+def refuse_other_parameters(request: Request, *names: str) -> None:
+    """A misspelt filter must not widen an answer, and show one user what is another's."""
+    known = {"client", *names}
+    for name in request.query_params.keys() - known:
+        raise RefusalError("invalid_request", unknown("parameter", name, known))
 
 
 @router.get("/conversations", response_model=ConversationPage)
@@ -76,9 +80,7 @@ async def list_conversations(
     cursor: Cursor = None,
 ) -> Response:
     """List conversations, the most recently active first."""
-    # A misspelt filter must not show one user the conversations of all.
-    for name in request.query_params.keys() - _LIST_PARAMETERS:
-        raise RefusalError("invalid_request", unknown("parameter", name, _LIST_PARAMETERS))
+    refuse_other_parameters(request, "user", "state", "prefix", "limit", "cursor")
     page = await stored.conversations(
         access.gateway,
         access.only,
@@ -209,14 +211,6 @@ async def list_waiting_calls(
         access.gateway, access.only, name=conversation_id, limit=limit, cursor=cursor
     )
     return answer(page)
-
-
-@router.get("/tools", response_model=Tools)
-async def summarise_tools(access: Authenticated) -> Response:
-    """Give each tool's outcomes and latency, over the latest 5,000 calls of each client."""
-    index = access.gateway.index
-    await index.catch_up(access.clients)
-    return answer(await index.database.run(queries.tools, access.clients))
 
 
 @router.get("/me", response_model=Identity)

@@ -17,6 +17,11 @@ export function linkTo(client, conversationId, query = {}) {
   return hashOf(["conversations", client, conversationId], query);
 }
 
+/** `filters` are those of `GET /v1/turns`. */
+export function linkToTurns(filters) {
+  return hashOf(["turns"], filters);
+}
+
 export function here() {
   const [path, ...search] = location.hash.split("?");
   const [, page = "", ...parts] = path.split("/").map(decoded);

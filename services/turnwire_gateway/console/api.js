@@ -32,6 +32,14 @@ export async function get(path, query = {}) {
   return parseJson(await call(path, query, {}, (response) => response.text()));
 }
 
+/** An address can hold anything, so what is wrong with its query is for the page to say. */
+export function getOrRefusal(path, query) {
+  return get(path, query).catch((error) => {
+    if (![400, 404].includes(error.status)) throw error;
+    return { refusal: error.message };
+  });
+}
+
 export function getFile(path, query = {}) {
   return call(path, query, {}, (response) => response.blob());
 }

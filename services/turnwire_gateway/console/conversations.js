@@ -1,37 +1,29 @@
 // The list of conversations, beside the one that is open.
 
-import { go, hashOf, here, hereWith, linkTo, replace } from "./address.js";
+import { go, hashOf, here, linkTo } from "./address.js";
 import { get } from "./api.js";
 import { newChatId } from "./composer.js";
 import { badge, button, empty, fill, h, show } from "./dom.js";
+import { Filters } from "./filters.js";
 import { ago, spelled } from "./format.js";
+import { previewOf } from "./messages.js";
 import { Pager } from "./pager.js";
+import { inPlace, isAimedAt } from "./steady.js";
 import { Thread } from "./thread.js";
 
 const STATES = ["running", "waiting", "scheduled", "completed", "failed", "cancelled", "erased"];
 
 export class ConversationsPage {
   #asked = 0;
+  #filters = new Filters();
   #listed = [];
   #thread = null;
 
   constructor(me, live) {
     Object.assign(this, { me, live });
-    const oninput = ({ target }) => replace(hereWith({ [target.name]: target.value, cursor: null }));
-    const anyOf = (name, values) =>
-      h("select", { name, oninput, ariaLabel: `Any ${name}` }, [
-        h("option", { value: "" }, `Any ${name}`),
-        values.map((value) => h("option", value)),
-      ]);
-    const placeholder = "Id starts with…";
     const clients = Object.keys(me.agents);
-    this.filters = {
-      prefix: h("input", { name: "prefix", oninput, type: "search", placeholder }),
-      state: anyOf("state", STATES),
-      client: anyOf("client", clients),
-    };
-    const { prefix, state, client } = this.filters;
-    client.hidden = clients.length === 1;
+    const prefix = this.#filters.text("prefix", "Id starts with…");
+    const [state, client] = [this.#filters.anyOf("state", STATES), this.#filters.client(me)];
     const startChat = () => go(linkTo(client.value || clients[0], newChatId()));
     const chat = me.role !== "view" && button(".primary", "New chat", startChat);
     this.rows = h(".rows");
@@ -45,9 +37,7 @@ export class ConversationsPage {
 
   open({ parts: [client, ...rest], query }) {
     const id = rest.join("/");
-    for (const [name, input] of Object.entries(this.filters)) {
-      if (input !== document.activeElement || name !== "prefix") input.value = query.get(name) ?? "";
-    }
+    this.#filters.update();
     this.element.classList.toggle("has-thread", Boolean(id));
     const turn = query.get("turn");
     const isOpen = this.#thread?.client === client && this.#thread?.id === id;
@@ -80,12 +70,12 @@ export class ConversationsPage {
 
   async #refreshList() {
     const asked = ++this.#asked;
-    const filters = Object.entries(this.filters).map(([name, input]) => [name, input.value]);
+    const filters = this.#filters.names.map((name) => [name, here().query.get(name)]);
     const query = { ...Object.fromEntries(filters), cursor: this.pager.cursor };
     const { conversations, next } = await get("conversations", query);
     if (asked !== this.#asked) return;
-    const isAimedAt = !this.pager.hasMoved && this.rows.matches(":hover") && canHover();
-    this.#listed = isAimedAt ? inPlace(this.#listed, conversations) : conversations;
+    const isHeld = !this.pager.hasMoved && isAimedAt(this.rows);
+    this.#listed = isHeld ? inPlace(this.#listed, conversations, keyOf) : conversations;
     const advice = filters.some(([, value]) => value)
       ? "None matches these filters."
       : "They appear here as soon as a turn starts.";
@@ -100,21 +90,10 @@ export class ConversationsPage {
     const href = linkTo(client, id, listQuery());
     return h("a.row", { key: keyOf(conversation), href, ariaCurrent }, [
       h(".line", h("strong.name", spelled(id)), h("span.muted", ago(updated_at))),
-      h(".clip.preview", preview || "—"),
+      h(".clip.preview", previewOf(preview)),
       h(".line", h("span.muted.clip", [client, agent].filter(Boolean).join(" · ")), badge(state)),
     ]);
   }
-}
-
-/** Under a pointer, the rows keep their places. */
-function inPlace(shown, latest) {
-  const news = new Map(latest.map((each) => [keyOf(each), each]));
-  return shown.length ? shown.map((each) => news.get(keyOf(each)) ?? each) : latest;
-}
-
-/** On a touch screen, what was last touched counts as hovered for good. */
-function canHover() {
-  return matchMedia("(hover: hover)").matches;
 }
 
 function keyOf({ client, conversation_id }) {

@@ -3,6 +3,10 @@
 const UNITS = [["d", 86_400_000], ["h", 3_600_000], ["min", 60_000], ["s", 1000]];
 // Controls, unassigned code points, every space but the plain one, and what is drawn as nothing.
 const INVISIBLE = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}]/gu;
+const BRIEF = new Intl.NumberFormat([], { notation: "compact", maximumSignificantDigits: 3 });
+const MONEY = new Intl.NumberFormat([], { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const SMALL_MONEY = new Intl.NumberFormat([], { maximumSignificantDigits: 2 });
+const MOMENT = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
 
 /** For each parsed object or array, the text of those numbers that JavaScript would change. */
 const numberTexts = new WeakMap();
@@ -31,7 +35,7 @@ export function ago(time) {
 }
 
 export function moment(time) {
-  return new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+  return MOMENT.format(new Date(time));
 }
 
 export function timeOfDay(time) {
@@ -40,6 +44,26 @@ export function timeOfDay(time) {
 
 export function count(number) {
   return number.toLocaleString();
+}
+
+/** Three digits are enough to compare by. */
+export function brief(number) {
+  return BRIEF.format(number);
+}
+
+export function percent(part, whole) {
+  const share = whole ? (100 * part) / whole : 0;
+  return share > 0 && share < 0.1 ? "<0.1%" : `${share.toFixed(1)}%`;
+}
+
+export function seconds(amount) {
+  return amount === null ? "—" : duration(1000 * amount);
+}
+
+/** Prices name no currency. A small amount keeps two digits that count. */
+export function money(amount) {
+  if (amount === null) return "—";
+  return (amount > 0 && amount < 0.1 ? SMALL_MONEY : MONEY).format(amount);
 }
 
 /** Text in which no character hides, or reorders the text around it. */

@@ -52,6 +52,11 @@ export function withoutMarks(text, ids) {
   return text.replace(IMAGE_MARK, (mark, id) => (ids?.includes(id) ? "[image]" : mark));
 }
 
+/** The start of a message, in a list. */
+export function previewOf(text) {
+  return text ? text.replace(IMAGE_MARK, "[image]") : "—";
+}
+
 export function images(chat, ids) {
   return ids?.length > 0 && h(".images", [...new Set(ids)].map((id) => image(chat, id)));
 }

@@ -6,9 +6,13 @@
 
 import { ConversationsPage } from "./conversations.js";
 import { InboxPage } from "./inbox.js";
+import { OverviewPage } from "./overview.js";
 import { ToolsPage } from "./tools.js";
+import { TurnsPage } from "./turns.js";
 
 export const PAGES = new Map([
+  ["overview", { title: "Overview", Page: OverviewPage }],
+  ["turns", { title: "Turns", Page: TurnsPage }],
   ["conversations", { title: "Conversations", Page: ConversationsPage }],
   ["approvals", { title: "Approvals", Page: InboxPage }],
   ["tools", { title: "Tools", Page: ToolsPage }],

@@ -1,37 +1,67 @@
 // Each tool's calls, errors and latency.
 
+import { linkToTurns } from "./address.js";
 import { get } from "./api.js";
-import { badge, empty, fill, h, table, toneOf } from "./dom.js";
-import { ago, count, duration } from "./format.js";
+import { badge, empty, h } from "./dom.js";
+import { ago, count, percent, seconds, spelled } from "./format.js";
+import { Table } from "./table.js";
 
-const HEADINGS = ["Tool", "Calls", "Errors", "Median", "95th percentile", "Outcomes", "Last call"];
+const ERRORS = ["error", "timeout", "outcome_unknown"];
+const SCOPE = `Over each client's latest 5,000 calls. Errors are a share of the calls that ran,
+  and latency runs from dispatch to result.`;
+
+const COLUMNS = [
+  { title: "Tool", value: (use) => use.tool, cell: nameOf },
+  { title: "Calls", value: (use) => use.calls, cell: (use) => link(use, [], count(use.calls)) },
+  { title: "Errors", value: (use) => (use.runs ? use.errors / use.runs : null), cell: errorsOf },
+  { title: "Median", value: (use) => use.p50_s, cell: (use) => seconds(use.p50_s) },
+  { title: "95th percentile", value: (use) => use.p95_s, cell: (use) => seconds(use.p95_s) },
+  { title: "Outcomes", cell: outcomesOf },
+  {
+    title: "Last call",
+    value: (use) => Date.parse(use.last_called_at),
+    cell: (use) => h("span.muted", ago(use.last_called_at)),
+  },
+];
 
 export class ToolsPage {
   constructor() {
-    const scope = "Over each client's latest 5,000 calls. Latency runs from dispatch to result.";
-    this.body = h("div");
-    this.element = h(".sheet", h(".column.wide", h("h1", "Tools"), h("p.muted", scope), this.body));
+    this.table = new Table(COLUMNS, (use) => `${use.answered_by} ${use.executor} ${use.tool}`);
+    this.none = empty("No calls yet", "A tool appears here once a call to it has ended.");
+    this.none.hidden = this.table.element.hidden = true;
+    const parts = [h("h1", "Tools"), h("p.muted", SCOPE), this.table.element, this.none];
+    this.element = h(".sheet", h(".column.wide", parts));
   }
 
   async refresh() {
     const { tools } = await get("tools");
-    const none = empty("No calls yet", "A tool appears here once a call to it has ended.");
-    fill(this.body, tools.length ? h(".card.flush", table(HEADINGS, tools.map(cells))) : none);
+    this.table.show(tools);
+    this.none.hidden = tools.length > 0;
+    this.table.element.hidden = tools.length === 0;
   }
 }
 
-function cells({ tool, executor, answered_by, calls, statuses, p50_s, p95_s, last_called_at }) {
-  const outcomes = Object.entries(statuses).sort(([, a], [, b]) => b - a);
-  const errors = outcomes.reduce((sum, [status, n]) => sum + (toneOf(status) === "bad" ? n : 0), 0);
-  const latency = (seconds) => (seconds === null ? "—" : duration(1000 * seconds));
+function nameOf({ tool, executor, answered_by, statuses }) {
   const source = executor || answered_by || (statuses.ok ? "built in" : "never dispatched");
-  return [
-    [h("code.tool", tool), h(".muted", source)],
-    count(calls),
-    h(errors ? "span.problem" : "span", `${((100 * errors) / calls).toFixed(1)}%`),
-    latency(p50_s),
-    latency(p95_s),
-    h(".badges", outcomes.map(([status, n]) => badge(status, `${count(n)} ${status}`))),
-    h("span.muted", ago(last_called_at)),
-  ];
+  return [h("code.tool", spelled(tool)), h(".muted", source)];
+}
+
+function errorsOf(use) {
+  const { errors, runs } = use;
+  if (!runs) return "—";
+  const share = percent(errors, runs);
+  const whole = h(".muted", `${count(errors)} of ${count(runs)} run${runs === 1 ? "" : "s"}`);
+  return [errors ? link(use, ERRORS, h("span.problem", share)) : share, whole];
+}
+
+function outcomesOf(use) {
+  const outcomes = Object.entries(use.statuses).sort(([a], [b]) => a.localeCompare(b));
+  const one = ([status, n]) => link(use, [status], badge(status, `${count(n)} ${status}`));
+  return h(".badges", outcomes.map(one));
+}
+
+/** A turn is found by its executor only if the call was sent there. */
+function link({ tool, executor }, call_status, label) {
+  const hasRun = call_status.length && call_status.every((each) => [...ERRORS, "ok"].includes(each));
+  return h("a", { href: linkToTurns({ tool, call_status, executor: hasRun ? executor : null }) }, label);
 }

@@ -12,6 +12,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from turnwire.errors import SetupError
 from turnwire.runtime import sqlite
 from turnwire_gateway.errors import RefusalError
+from turnwire_gateway.index import histogram
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -63,4 +64,6 @@ class Database:
 
 def connect(file: Path | None) -> sqlite3.Connection:
     schema = (files(__package__) / "schema.sql").read_text()
-    return sqlite.open_cache(file, schema, memory_kb=16384)
+    db = sqlite.open_cache(file, schema, memory_kb=16384)
+    db.create_function("merge_histograms", 2, histogram.merge, deterministic=True)
+    return db

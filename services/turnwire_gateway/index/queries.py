@@ -5,10 +5,7 @@ Where a query takes a `client`, None stands for all of them.
 
 import json
 import sqlite3
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
@@ -17,17 +14,14 @@ from turnwire_gateway.index.views import (
     ConversationPage,
     Inbox,
     StoredEvent,
-    Tools,
-    ToolUse,
     WaitingCall,
 )
 from turnwire_schemas.events import ApprovalRequested, Event
-from turnwire_schemas.open_calls import CallEvent, Wait
+from turnwire_schemas.open_calls import CallEvent
 from turnwire_schemas.queries import State
 from turnwire_schemas.repeats import earlier_call
 
 CURSOR_PATTERN = r"^\d+\.\d+,[a-z0-9-]+,"
-LATEST_CALLS = 5000
 
 _MAX_INBOX_BYTES = 1024 * 1024
 _MAX_WAITS_BYTES = 16 * _MAX_INBOX_BYTES
@@ -38,19 +32,13 @@ _TOLD_BY_THE_EVENT = "seq", "time", "reason", "earlier_call_id", "context"
 _OF_CLIENT = "(:client IS NULL OR client = :client)"
 _SUMMARIES = """
 SELECT client, name, c.seq, updated, state, agent,
-    CAST(preview AS TEXT), nullif(CAST(user AS TEXT), '')
+    (SELECT CAST(preview AS TEXT) FROM events e JOIN bodies ON event = e.id
+        WHERE e.id = last_message),
+    (SELECT CAST(user AS TEXT) FROM events e JOIN bodies ON event = e.id
+        WHERE e.id = user_event) AS its_user
 FROM conversations c
-LEFT JOIN events e ON e.id = last_message LEFT JOIN bodies ON event = e.id
 """
 _SUMMARY = "client", "conversation_id", "seq", "updated_at", "state", "agent", "preview", "user"
-
-_Tool = tuple[str, str | None, Wait | None]
-
-
-class _Result(NamedTuple):
-    status: str
-    time: float
-    seconds: float | None
 
 
 def conversation(db: sqlite3.Connection, client: str, name: str) -> Conversation | None:
@@ -75,7 +63,7 @@ def conversations(
     if prefix:
         conditions.append("substr(name, 1, length(:prefix)) = :prefix")
     if user:
-        conditions.append("user = CAST(:user AS BLOB)")
+        conditions.append("its_user = :user")
     if cursor:
         conditions.append("(updated, name, client) < (:time, :name, :owner)")
     values |= {"client": client, "state": state, "prefix": prefix, "user": user, "limit": limit + 1}
@@ -165,26 +153,11 @@ def waits(db: sqlite3.Connection, client: str, name: str) -> list[Event]:
         " SELECT json FROM bodies WHERE event IN ("
         "  SELECT event FROM open_calls"
         "  WHERE conversation IN c AND NOT in_background AND type != 'tool.called'"
-        "  UNION SELECT event FROM scheduled WHERE conversation IN c"
+        "  UNION SELECT event FROM held WHERE conversation IN c AND type = 'message.scheduled'"
         ") ORDER BY event",
         (name, client),
     )
     return [_EVENT.validate_json(body) for [body] in _up_to(_MAX_WAITS_BYTES, rows)]
-
-
-def tools(db: sqlite3.Connection, clients: Iterable[str]) -> Tools:
-    groups: dict[_Tool, list[_Result]] = defaultdict(list)
-    latest = "SELECT tool, executor, answered_by, status, time, seconds FROM results"
-    for client in clients:
-        query = f"{latest} WHERE client = ? ORDER BY time DESC LIMIT ?"
-        for row in db.execute(query, (client, LATEST_CALLS)):
-            groups[row[:3]].append(_Result(*row[3:]))
-    # The event of a refused call names no executor, so it counts towards its namesake.
-    for tool, executor, answered_by in list(groups):
-        if answered_by:
-            groups[tool, executor, answered_by] += groups.pop((tool, None, None), [])
-    uses = [_use(*tool, results) for tool, results in groups.items()]
-    return Tools(tools=sorted(uses, key=lambda use: (-use.calls, use.tool)))
 
 
 def _unknown_outcomes(db: sqlite3.Connection, conversation_row: int, tool: str) -> list[bytes]:
@@ -203,23 +176,6 @@ def _with_earlier_call(call: WaitingCall, unknown_outcomes: list[bytes]) -> Wait
     reason = "pending" if earlier.in_background else "outcome_unknown"
     why = {"reason": reason, "earlier_call_id": earlier.call_id, "earlier_call": earlier}
     return call.model_copy(update=why)
-
-
-def _use(
-    tool: str, executor: str | None, answered_by: Wait | None, results: list[_Result]
-) -> ToolUse:
-    seconds = sorted(result.seconds for result in results if result.seconds is not None)
-    p50, p95 = (seconds[int(len(seconds) * share)] if seconds else None for share in (0.5, 0.95))
-    return ToolUse(
-        tool=tool,
-        executor=executor,
-        answered_by=answered_by,
-        calls=len(results),
-        statuses=Counter(result.status for result in results),
-        p50_s=p50,
-        p95_s=p95,
-        last_called_at=datetime.fromtimestamp(max(result.time for result in results), UTC),
-    )
 
 
 def _summary(row: tuple[Any, ...]) -> Conversation:

@@ -5,6 +5,7 @@ CREATE TABLE bodies (
     event INTEGER PRIMARY KEY,
     preview BLOB NOT NULL,
     user BLOB NOT NULL,
+    request BLOB NOT NULL,
     json BLOB NOT NULL
 );
 
@@ -29,6 +30,7 @@ CREATE TABLE conversations (
     agent TEXT,
     open_turn TEXT,  -- Its traceparent, which tells its end from that of a queued turn.
     last_message INTEGER,
+    user_event INTEGER,
     UNIQUE (name, client)
 );
 CREATE INDEX conversations_by_age ON conversations (updated, name, client);
@@ -46,18 +48,21 @@ CREATE TABLE open_calls (
     called REAL NOT NULL,
     latest_event INTEGER NOT NULL,  -- This one has its expiry.
     in_background INTEGER NOT NULL,
+    turn INTEGER,
     conversation INTEGER NOT NULL,
     client TEXT NOT NULL
 );
 CREATE INDEX inbox ON open_calls (since, call_id, client) WHERE type = 'approval.requested';
 CREATE INDEX open_calls_by_conversation ON open_calls (conversation);
 
-CREATE TABLE scheduled (
+-- The messages that wait for their time, or in the queue.
+CREATE TABLE held (
     event INTEGER PRIMARY KEY,
     conversation INTEGER NOT NULL,
-    turn TEXT NOT NULL  -- Its traceparent.
+    turn TEXT NOT NULL,  -- Its traceparent.
+    type TEXT NOT NULL
 );
-CREATE INDEX scheduled_by_conversation ON scheduled (conversation);
+CREATE INDEX held_by_conversation ON held (conversation);
 
 -- The events of each call that ended `outcome_unknown` or moved to the background.
 CREATE TABLE unknown_outcomes (
@@ -67,14 +72,68 @@ CREATE TABLE unknown_outcomes (
 );
 CREATE INDEX unknown_outcomes_by_tool ON unknown_outcomes (conversation, tool);
 
+-- The calls that ended `outcome_unknown`, until a late result or a person says what happened.
+CREATE TABLE unsettled (
+    event INTEGER PRIMARY KEY,
+    call_id TEXT NOT NULL UNIQUE,
+    since REAL NOT NULL,
+    turn INTEGER,
+    client TEXT NOT NULL
+);
+
+CREATE TABLE turns (
+    id INTEGER PRIMARY KEY,  -- That of its first event.
+    client TEXT NOT NULL,
+    conversation INTEGER NOT NULL,
+    request INTEGER NOT NULL,  -- A hash, as is `trace`.
+    trace INTEGER NOT NULL,
+    tiebreak INTEGER NOT NULL,  -- Orders the turns of one time, alike on every replica.
+    time REAL NOT NULL,
+    event INTEGER NOT NULL,  -- It has that time: its ending, and until then its first event.
+    state TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    code TEXT,
+    due REAL,  -- When Kafka took its message, or its `not_before`.
+    seconds REAL,
+    tokens INTEGER NOT NULL,
+    message INTEGER,  -- The event that has its preview.
+    marks TEXT NOT NULL  -- A hash for each agent, model, executor, tool and outcome in it.
+);
+CREATE INDEX turns_by_conversation ON turns (conversation, request);
+CREATE INDEX turns_by_request ON turns (request);
+CREATE INDEX turns_by_trace ON turns (trace);
+CREATE INDEX turns_by_time ON turns (time, tiebreak);
+CREATE INDEX turns_not_completed ON turns (time, tiebreak) WHERE state != 'completed';
+
+-- Those that have started a turn.
+CREATE TABLE agents (name TEXT PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE totals (
+    step_s INTEGER,
+    start INTEGER,
+    client TEXT,
+    agent TEXT,
+    model TEXT,
+    code TEXT,  -- Empty, unless this row counts failed turns.
+    turns INTEGER NOT NULL,
+    cancelled INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cached INTEGER NOT NULL,
+    durations BLOB NOT NULL,
+    PRIMARY KEY (step_s, start, client, agent, model, code)
+) WITHOUT ROWID;
+
 CREATE TABLE results (
     event INTEGER PRIMARY KEY,
     client TEXT NOT NULL,
     tool TEXT NOT NULL,
     status TEXT NOT NULL,
     time REAL NOT NULL,
+    agent TEXT NOT NULL,
     executor TEXT,
-    answered_by TEXT,
+    answered_by TEXT,  -- `approval` if the call got no further.
     seconds REAL
 );
 CREATE INDEX results_by_age ON results (client, time);
@@ -90,10 +149,11 @@ CREATE TABLE bookmarks (
 
 CREATE TRIGGER forget AFTER DELETE ON events BEGIN
     UPDATE bodies SET preview = zeroblob(length(preview)), user = zeroblob(length(user)),
-        json = zeroblob(length(json))
+        request = zeroblob(length(request)), json = zeroblob(length(json))
         WHERE event = old.id;
     DELETE FROM open_calls WHERE event = old.id;
-    DELETE FROM scheduled WHERE event = old.id;
+    DELETE FROM held WHERE event = old.id;
     DELETE FROM unknown_outcomes WHERE event = old.id;
+    DELETE FROM unsettled WHERE event = old.id;
     DELETE FROM results WHERE event = old.id;
 END;

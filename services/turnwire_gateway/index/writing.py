@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import structlog
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
 from turnwire.runtime.kafka import KafkaRecord, header
 from turnwire.runtime.traceparent import trace_id_of
+from turnwire_gateway.index import totals
+from turnwire_gateway.index.facts import ENDINGS, Facts
+from turnwire_gateway.index.turn_rows import PendingTurns, Place, Turn, agent_of
 from turnwire_schemas.base import explain
 from turnwire_schemas.events import ApprovalRequested
 from turnwire_schemas.open_calls import OpenCall, track, wait_after
@@ -19,10 +22,9 @@ from turnwire_schemas.queries import PREVIEW_CHARS
 log = structlog.get_logger()
 
 _EXPIRED_AT_ONCE = 1000
-_ENDINGS = {"turn.completed": "completed", "turn.failed": "failed", "turn.cancelled": "cancelled"}
 _OPEN_CALLS = """
 SELECT event, call_id, since, type, executor,
-    call_event, call_type, called, latest_event, in_background
+    call_event, call_type, called, latest_event, in_background, turn
 FROM open_calls WHERE conversation = ?
 """
 _OUTSIDE_WAITS = frozenset({"approval", "client", "deferred"})
@@ -37,28 +39,13 @@ class Bookmark(NamedTuple):
     timestamp: int
 
 
-class _Facts(BaseModel):
-    """What the index needs of an event, which may be of a type from a later release."""
-
-    type: str
-    conversation_id: str | None
-    seq: int | None = Field(ge=0, lt=2**63)
-    time: AwareDatetime
-    agent: str = ""
-    content: str = ""
-    user: str | None = None
-    call_id: str | None = None
-    tool: str = ""
-    executor: str | None = None
-    status: str = ""
-
-
 class _CallEvent(NamedTuple):
     event: int
     call_id: str
     time: float
     type: str
     executor: str | None
+    turn: int | None
     status: str = ""
 
 
@@ -71,9 +58,10 @@ class _Conversation:
     agent: str | None = None
     open_turn: str | None = None
     last_message: int | None = None
+    user_event: int | None = None
     open_calls: dict[str, OpenCall[_CallEvent]] = field(default_factory=dict)
-    scheduled: dict[str, int] = field(default_factory=dict)
-    """The event of each message that waits for its time, by the traceparent of its turn."""
+    held: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """The event of each message that waits, and its type, by the traceparent of its turn."""
 
     @property
     def state(self) -> str:
@@ -85,16 +73,19 @@ class _Conversation:
                 return "waiting"
         if is_running or any(call.in_background for call in self.open_calls.values()):
             return "running"
-        return "scheduled" if self.scheduled else self.turn_state
+        if any(kind == "message.queued" for _, kind in self.held.values()):
+            return "running"
+        return "scheduled" if self.held else self.turn_state
 
 
 def _row_of(call: OpenCall[_CallEvent]) -> tuple[object, ...]:
     rest = call.call.executor, call.call.event, call.call.type, call.call.time, call.latest.event
-    return *call.wait[:4], *rest, call.in_background
+    return *call.wait[:4], *rest, call.in_background, call.call.turn
 
 
 def _call_in(row: Sequence[Any]) -> OpenCall[_CallEvent]:
-    wait, (call_event, call_type, called, latest_event, background) = _CallEvent(*row[:5]), row[5:]
+    *begun, call_event, call_type, called, latest_event, background, turn = row
+    wait = _CallEvent(*[*begun, turn])
     call = wait._replace(event=call_event, type=call_type, time=called)
     return OpenCall(call, wait, wait._replace(event=latest_event), bool(background))
 
@@ -112,7 +103,7 @@ def add(db: sqlite3.Connection, client: str, records: Sequence[KafkaRecord], cut
     by_conversation = defaultdict(list)
     for record in records:
         try:
-            facts = _Facts.model_validate_json(record.value or b"")
+            facts = Facts.model_validate_json(record.value or b"")
             if facts.type == "approval.requested":  # The inbox decodes a page of them at once.
                 ApprovalRequested.model_validate_json(record.value)
         except ValidationError as error:
@@ -133,9 +124,12 @@ def add(db: sqlite3.Connection, client: str, records: Sequence[KafkaRecord], cut
 
 def expire(db: sqlite3.Connection, cutoff: float) -> bool:
     """Remove some of what happened before `cutoff`, and say whether there was any."""
-    before, oldest = db.total_changes, {"cutoff": cutoff, "limit": _EXPIRED_AT_ONCE}
+    oldest = {"cutoff": cutoff, "limit": _EXPIRED_AT_ONCE}
     with db:
-        for table, time in (("events", "time"), ("conversations", "updated")):
+        totals.expire(db, cutoff)
+        before = db.total_changes
+        # In this order, no row is left that points to one whose id may be used again.
+        for table, time in (("turns", "time"), ("events", "time"), ("conversations", "updated")):
             expired = f"SELECT id FROM {table} WHERE {time} < :cutoff ORDER BY {time} LIMIT :limit"
             if db.execute(f"DELETE FROM {table} WHERE id IN ({expired})", oldest).rowcount:
                 break
@@ -151,15 +145,16 @@ class _Batch:
         self._db = db
         self._client = client
         self._events: list[tuple[int, int, int, float, str]] = []
-        self._bodies: list[tuple[int, bytes, bytes, bytes]] = []
+        self._bodies: list[tuple[int, bytes, bytes, bytes, bytes]] = []
+        self._turns = PendingTurns(db, client)
         self._event_id, self._conversation_id = db.execute(
             "SELECT (SELECT ifnull(max(event), 0) FROM bodies), ifnull(max(id), 0)"
             " FROM conversations"
         ).fetchone()
 
-    def add(self, name: str, events: list[tuple[_Facts, KafkaRecord]]) -> None:
+    def add(self, name: str, events: list[tuple[Facts, KafkaRecord]]) -> None:
         row = self._db.execute(
-            "SELECT id, seq, updated, turn_state, agent, open_turn, last_message"
+            "SELECT id, seq, updated, turn_state, agent, open_turn, last_message, user_event"
             " FROM conversations WHERE name = ? AND client = ?",
             (name, self._client),
         ).fetchone()
@@ -170,89 +165,103 @@ class _Batch:
         for facts, record in events:
             if c.seq or facts.type not in _TRACELESS:
                 self._apply(c, facts, record)
-        for turn, event in c.scheduled.items():
-            self._db.execute("INSERT INTO scheduled VALUES (?, ?, ?)", (event, c.id, turn))
+        for turn, (event, kind) in c.held.items():
+            self._db.execute("INSERT INTO held VALUES (?, ?, ?, ?)", (event, c.id, turn, kind))
         for call in c.open_calls.values():
             values = (*_row_of(call), c.id, self._client)
-            self._db.execute("REPLACE INTO open_calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", values)
+            self._db.execute("REPLACE INTO open_calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", values)
         if c.seq:
-            columns = (
-                c.seq,
-                c.updated,
-                c.state,
-                c.turn_state,
-                c.agent,
-                c.open_turn,
-                c.last_message,
-            )
+            states = c.seq, c.updated, c.state, c.turn_state
+            latest = c.agent, c.open_turn, c.last_message, c.user_event
             self._db.execute(
-                "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (c.id, self._client, name, *columns),
+                "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (c.id, self._client, name, *states, *latest),
             )
 
     def flush(self) -> None:
         self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", self._events)
-        self._db.executemany("INSERT INTO bodies VALUES (?, ?, ?, ?)", self._bodies)
+        self._db.executemany("INSERT INTO bodies VALUES (?, ?, ?, ?, ?)", self._bodies)
         self._events, self._bodies = [], []
+        self._turns.flush()
 
     def _take_waits(self, c: _Conversation) -> None:
         if calls := [_call_in(call) for call in self._db.execute(_OPEN_CALLS, (c.id,))]:
             c.open_calls = {call.wait.call_id: call for call in calls}
             self._db.execute("DELETE FROM open_calls WHERE conversation = ?", (c.id,))
-        held = "FROM scheduled WHERE conversation = ?"
-        if scheduled := dict(self._db.execute(f"SELECT turn, event {held}", (c.id,))):
-            c.scheduled = scheduled
-            self._db.execute(f"DELETE {held}", (c.id,))
+        its_own = "FROM held WHERE conversation = ?"
+        if held := self._db.execute(f"SELECT turn, event, type {its_own}", (c.id,)).fetchall():
+            c.held = {turn: (event, kind) for turn, event, kind in held}
+            self._db.execute(f"DELETE {its_own}", (c.id,))
 
-    def _apply(self, c: _Conversation, facts: _Facts, record: KafkaRecord) -> None:
-        if facts.seq == 1 and c.seq:  # The id starts again, just before its old events expire here.
+    def _apply(self, c: _Conversation, facts: Facts, record: KafkaRecord) -> None:
+        starts_again = facts.seq == 1 and c.seq  # Just before its old events expire here.
+        if starts_again or facts.type == "conversation.erased":
             self._erase(c)
-        self._event_id += 1
+        event = self._event_id = self._event_id + 1
         c.seq, c.updated = facts.seq or 0, facts.time.timestamp()
-        traceparent, preview = header(record, "traceparent"), ""
+        traceparent = header(record, "traceparent")
+        trace_id = trace_id_of(traceparent)
+        turn = self._turns.apply(facts, Place(event, c.id, c.updated, trace_id))
+        if facts.user:
+            c.user_event = event
         match facts.type:
-            case "message.scheduled":
-                c.scheduled[traceparent] = self._event_id
-                if c.last_message is None:
-                    c.last_message, preview = self._event_id, facts.content[:PREVIEW_CHARS]
+            case "message.scheduled" | "message.queued":
+                c.held[traceparent] = event, facts.type
+                c.last_message = c.last_message or event
             case "turn.started":
                 c.turn_state, c.agent, c.open_turn = "running", facts.agent, traceparent
-                c.scheduled.pop(traceparent, None)
+                c.held.pop(traceparent, None)
                 if facts.call_id is None:
-                    c.last_message, preview = self._event_id, facts.content[:PREVIEW_CHARS]
+                    c.last_message = event
             case "agent.changed":
                 c.agent = facts.agent
-            case "conversation.erased":
-                self._erase(c)
             case "conversation.appended" if c.turn_state == "erased":
                 c.turn_state = "completed"
             case "conversation.forked" | "conversation.imported":
-                c.turn_state, c.last_message = "completed", self._event_id
-            case ending if ending in _ENDINGS:
-                c.scheduled.pop(traceparent, None)
+                c.turn_state, c.last_message = "completed", event
+            case ending if ending in ENDINGS:
+                c.held.pop(traceparent, None)
                 if c.open_turn in (None, traceparent):
-                    c.turn_state, c.open_turn = _ENDINGS[ending], None
+                    c.turn_state, c.open_turn = ENDINGS[ending], None
+                    c.last_message = (turn and turn.message) or c.last_message
         if facts.call_id:
-            self._track(c, facts.call_id, facts)
-        self._events.append((self._event_id, c.id, c.seq, c.updated, trace_id_of(traceparent)))
-        user = (facts.user or "").encode()
-        self._bodies.append((self._event_id, preview.encode(), user, record.value))
+            self._track(c, turn, facts.call_id, facts)
+        self._events.append((event, c.id, c.seq, c.updated, trace_id))
+        preview, user = facts.message[:PREVIEW_CHARS].encode(), (facts.user or "").encode()
+        request = (facts.request_id or "").encode() if turn and turn.event == event else b""
+        self._bodies.append((event, preview, user, request, record.value))
 
-    def _track(self, c: _Conversation, call: str, facts: _Facts) -> None:
-        now = _CallEvent(self._event_id, call, c.updated, facts.type, facts.executor, facts.status)
+    def _track(self, c: _Conversation, turn: Turn | None, call: str, facts: Facts) -> None:
+        kind, about = facts.type, (facts.executor, turn.id if turn else None, facts.status)
+        now = _CallEvent(self._event_id, call, c.updated, kind, *about)
         before, unknown = track(c.open_calls, now)
         for each in unknown:
             row = (each.event, c.id, facts.tool)
             self._db.execute("REPLACE INTO unknown_outcomes VALUES (?, ?, ?)", row)
-        if facts.type == "tool.finished":
-            run: tuple[object, ...] = (None, None, None)
-            if before and (sent := before.call).type in ("tool.called", "tool.requested"):
-                run = (sent.executor, wait_after(sent.type, sent.executor), now.time - sent.time)
-            result = (now.event, self._client, facts.tool[:128], facts.status, now.time, *run)
-            self._db.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?)", result)
+        if kind == "tool.late_result":
+            self._db.execute("DELETE FROM unsettled WHERE call_id = ?", (call,))
+        elif kind == "tool.finished":
+            self._store_result(
+                now, before.call if before else None, facts.tool, agent_of(facts, turn)
+            )
+
+    def _store_result(
+        self, end: _CallEvent, sent: _CallEvent | None, tool: str, agent: str
+    ) -> None:
+        run: tuple[object, ...] = (None, None, None)
+        if sent and sent.type != "tool.deferred":
+            seconds = None if sent.type == "approval.requested" else end.time - sent.time
+            run = (sent.executor, wait_after(sent.type, sent.executor), seconds)
+        result = (end.event, self._client, tool[:128], end.status, end.time, agent, *run)
+        self._db.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", result)
+        if end.status == "outcome_unknown":
+            doubt = (end.event, end.call_id, end.time, end.turn, self._client)
+            self._db.execute("REPLACE INTO unsettled VALUES (?, ?, ?, ?, ?)", doubt)
 
     def _erase(self, c: _Conversation) -> None:
         self.flush()
         self._db.execute("DELETE FROM events WHERE conversation = ?", (c.id,))
-        c.turn_state, c.agent, c.open_turn, c.last_message = "erased", None, None, None
-        c.open_calls, c.scheduled, self.has_erased = {}, {}, True
+        self._db.execute("DELETE FROM turns WHERE conversation = ?", (c.id,))
+        c.turn_state, c.agent, c.open_turn = "erased", None, None
+        c.last_message = c.user_event = None
+        c.open_calls, c.held, self.has_erased = {}, {}, True
