@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test-slow test-programs test-core bench-reload bench-waits
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
-.PHONY: bench-summaries bench-control
+.PHONY: bench-summaries bench-control bench-console
 .PHONY: bench-transfer bench-agents bench-fair bench-fronts
 
 install: .venv/installed
@@ -111,6 +111,9 @@ bench-summaries: install
 
 bench-fronts: install
 	$(BIN)/python -m bench.fronts $(ARGS)
+
+bench-console: install
+	$(BIN)/python -m bench.console $(ARGS)
 
 bench-wide: install
 	$(BIN)/python -m bench.wide

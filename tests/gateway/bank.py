@@ -23,31 +23,30 @@ _FOR_FINANCE = {
 
 
 @asynccontextmanager
-async def running_bank(folder, *, trace_url="https://traces.invalid/{trace_id}", env=None):
+async def running_bank(
+    folder, *, trace_url="https://traces.invalid/{trace_id}", env=None, prices=(), clients=None
+):
+    """Each of the `prices` is that of a model that no agent has."""
     async with HaltingModel() as model:
+        scripted = {"url": model.url, "name": "scripted", "dialect": "native", "vision": True}
         teller = {"model": "scripted", "tools": "bank.*"}
         tools = str(Path(__file__).with_name("bank_tools.py"))
         executor = {"module": tools, "context": ["account"], "env": {"BANK_FLAGS": str(folder)}}
         config = Config.model_validate(
             {
                 "partitions": 2,
-                "models": {
-                    "scripted": {
-                        "url": model.url,
-                        "name": "scripted",
-                        "dialect": "native",
-                        "vision": True,
-                    }
-                },
+                "models": {"scripted": scripted | {"price": {"input": 1.25, "output": 10}}}
+                | {name: scripted | {"price": prices[name]} for name in prices},
                 "agents": {
                     "teller": teller,
                     "hasty": teller | {"approval_timeout_s": 0.5},
                     "chatty": teller | {"background_after_s": 0},
                     "careful": teller | {"require_approval": [_FOR_FINANCE]},
                     "host": {"model": "scripted", "delegates": ["teller"], "handoffs": ["chatty"]},
+                    "auditor": teller | {"max_steps": 3},
                 },
                 "executors": {"bank": executor},
-                "clients": {"web": {}},
+                "clients": clients or {"web": {}},
                 "gateway": {
                     "trace_url": trace_url,
                     "operators": {
@@ -84,7 +83,9 @@ class Bank:
 
     async def decide(self, waiting, decision="approve", **fields):
         body = {"call_id": waiting["call_id"], "decision": decision, **fields}
-        status, answer = await self.bob.post(at(waiting["conversation_id"], "approvals"), body)
+        status, answer = await self.bob.post(
+            at(waiting["conversation_id"], "approvals"), body, client="web"
+        )
         assert status == 200, answer
 
     async def events(self, waiting, kind):

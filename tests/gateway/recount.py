@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from datetime import datetime
 from typing import NamedTuple
 
+from turnwire.runtime import kafka
+
 _ENDINGS = ("turn.completed", "turn.failed", "turn.cancelled")
 _WAITS = ("approval.requested", "tool.called", "tool.deferred", "tool.requested")
 
@@ -41,6 +43,19 @@ class Recount:
     def __init__(self, prices):
         self.ended, self.spent, self.results = [], [], defaultdict(list)
         self._prices, self._turns, self._calls = prices, {}, {}
+
+    @classmethod
+    async def of_topics(cls, clients, prices):
+        """Read all events of the clients whose Kafka settings these are."""
+        recount = cls(prices)
+        for settings in clients:
+            async with kafka.Cluster.connect(settings) as cluster:
+                partitions = await cluster.partitions(settings.names.events(settings.client))
+            async with kafka.Reader.open(settings, partitions) as reader:
+                async for records in reader.catch_up():
+                    for record in records:
+                        recount.add(settings.client, record.value)
+        return recount
 
     def add(self, client, value):
         event = json.loads(value)

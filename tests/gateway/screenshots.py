@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 
+from tests.gateway.bank import running_bank
 from tests.gateway.browser import PICTURE, button, sign_in, watched_page
 from tests.gateway.model import Halting
 from tests.gateway.site import at
+from tests.gateway.traffic import CLIENTS, PRICES, history, publish
 from turnwire_ops.testing import call
 
 pytestmark = [pytest.mark.kafka, pytest.mark.timeout(1200)]
@@ -27,7 +29,16 @@ FINDING = """You were charged **twice** on 3 May:
 Shall I refund the second one?"""
 
 
+@pytest.fixture(scope="module")
+async def bank_site(tmp_path_factory):
+    folder, clients = tmp_path_factory.mktemp("bank"), {name: {} for name in CLIENTS}
+    async with running_bank(folder, prices=PRICES, clients=clients) as site:
+        yield site
+
+
 async def fill_with_work(bank):
+    ended = (turn for turn in history(20_000) if b'"type":"turn.' in turn[1][-1].value)
+    await publish(bank.settings("generator"), ended)
     says, send = bank.site.model.says, bank.web.post
     picture = [{"type": "text", "text": "What is this charge?"}, PICTURE]
     says("That is a receipt from *Harbour Books*.")
@@ -67,6 +78,12 @@ async def visit_each_page(page, site):
     for link in await page.locator("nav a[href^='#']").all():
         await link.click()
         yield (await link.get_attribute("href")).removeprefix("#/")
+    for name, place in {
+        "week": "overview?range=7d",
+        "failed": "turns?state=failed&model=large",
+    }.items():
+        await page.goto(f"{site.gateway.url}/#/{place}")
+        yield name
     for name in ("customer-1187", "customer-5012", "customer-7741"):
         await page.goto(f"{site.gateway.url}/#/conversations/web/{name}")
         await expect(page.locator(".waterfall").first).to_be_visible()

@@ -40,6 +40,11 @@ async def test_another_clients_conversation_gets_404_and_is_left_alone(site, web
         assert (await kiosk.get("/v1/conversations", prefix=name))[1]["conversations"] == []
         assert (await kiosk.get("/v1/approvals"))[1]["total"] == 0
         assert (await kiosk.get("/v1/tools"))[1]["tools"] == []
+        assert (await kiosk.get("/v1/turns", request_id=accepted["request_id"]))[1]["turns"] == []
+        _, overview = await kiosk.get("/v1/overview")
+        assert {each["name"] for each in overview["clients"]} <= {"kiosk"}
+        assert (overview["approvals"]["calls"], overview["executors"]) == (0, [])
+        answers += [await kiosk.get(f"/v1/{each}", client="web") for each in ("overview", "turns")]
     assert {status for status, _ in answers} == {404}
     assert (await web.get(at(name, "transcript")))[1]["conversation"]["state"] == "waiting"
     await web.post(at(name, "cancel"))

@@ -6,6 +6,7 @@ import time
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from turnwire.runtime import kafka
 from turnwire_schemas import events as e
 from turnwire_schemas.config import Price
 
@@ -53,6 +54,17 @@ def history(conversations, *, clients=CLIENTS, first_seq=1):
         turn = _Turn(dice, f"stored-{number}", at, first_seq)
         turn.begin(may_be_refused=number > _WARM_UP_TURNS)
         yield dice.choices(clients, range(len(clients), 0, -1))[0], turn.events
+
+
+async def publish(generator, turns):
+    """Write what `history` gives to the clients' topics, with a generator's settings."""
+    options = {"linger_ms": 50, "max_batch_size": 256 * 1024}
+    async with kafka.started(kafka.producer(generator, **options)) as producer:
+        for client, events in turns:
+            topic = generator.names.events(client)
+            for name, value, headers in events:
+                await producer.send(topic, value, name.encode(), headers=headers)
+        await producer.flush()
 
 
 class _Turn:

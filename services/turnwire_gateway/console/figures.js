@@ -51,8 +51,9 @@ function describeTurns({ total, since, until, step_s }, { link }) {
 function describeFailures({ total }, { link }) {
   const behind = (filters) => link({ ...filters, state: "failed" });
   const codes = Object.keys(total.failures).sort();
+  const aside = `${percent(total.failed, total.turns)} of turns`;
   return {
-    headline: headline(behind(), count(total.failed), `${percent(total.failed, total.turns)} of turns`),
+    headline: headline(behind(), count(total.failed), aside),
     series: codes.map((code, n) => ({
       name: code,
       tone: CODE_TONES[n % CODE_TONES.length],
@@ -74,7 +75,7 @@ function describeLatency({ total }, { link }) {
     href: link(slowerThan(total[field])),
   });
   return {
-    headline: headline(link(slowerThan(total.p50_s)), seconds(total.p50_s), "median, of a whole turn"),
+    headline: headline(link(slowerThan(total.p50_s)), seconds(total.p50_s), "a median turn"),
     series: [part("median", "indigo", "p50_s"), part("95th percentile", "amber", "p95_s")],
     behind: (filters, step) => link({ ...filters, ...slowerThan(step.p95_s) }),
     blank: NO_TURNS,
@@ -82,9 +83,10 @@ function describeLatency({ total }, { link }) {
 }
 
 function describeTokens({ total }, { spent }) {
-  const part = (name, tone, value) => ({ name, tone, value, total: brief(value(total)), href: spent() });
+  const href = spent();
+  const part = (name, tone, value) => ({ name, tone, value, total: brief(value(total)), href });
   return {
-    headline: headline(spent(), brief(total.input_tokens + total.output_tokens), "in and out"),
+    headline: headline(href, brief(total.input_tokens + total.output_tokens), "in and out"),
     series: [
       part("cached input", "grey", (each) => each.cached_tokens),
       part("other input", "blue", (each) => each.input_tokens - each.cached_tokens),

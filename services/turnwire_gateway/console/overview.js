@@ -32,7 +32,8 @@ export class OverviewPage {
     const filters = this.#filters;
     this.agent = filters.anyOf("agent", agentsOf(me));
     this.model = filters.anyOf("model", []);
-    const inputs = [filters.oneOf("range", "Time", RANGES), filters.client(me), this.agent, this.model];
+    const range = filters.oneOf("range", "Time", RANGES);
+    const inputs = [range, filters.client(me), this.agent, this.model];
     this.body = h(".stack", { hidden: true }, [
       this.#waits,
       h(".charts", this.#charts.map((chart) => chart.element)),
@@ -97,7 +98,8 @@ function tilesOf({ approvals, unknown_outcomes, executors }, client) {
   const hrefOf = (waiting_for, executor) => linkToTurns({ client, waiting_for, executor });
   const backlog = ({ executor, sent, deferred }) => {
     const href = hrefOf("deferred", executor);
-    const more = deferred.calls > 0 && h("a.muted", { href }, `and ${count(deferred.calls)} deferred`);
+    const text = `and ${count(deferred.calls)} deferred`;
+    const more = deferred.calls > 0 && h("a.muted", { href }, text);
     return tile(`Backlog of ${executor}`, sent, "busy", hrefOf("executor", executor), more);
   };
   return [

@@ -62,6 +62,7 @@ function outcomesOf(use) {
 
 /** A turn is found by its executor only if the call was sent there. */
 function link({ tool, executor }, call_status, label) {
-  const hasRun = call_status.length && call_status.every((each) => [...ERRORS, "ok"].includes(each));
-  return h("a", { href: linkToTurns({ tool, call_status, executor: hasRun ? executor : null }) }, label);
+  const hasRun = call_status.some((each) => each === "ok" || ERRORS.includes(each));
+  const href = linkToTurns({ tool, call_status, executor: hasRun ? executor : null });
+  return h("a", { href }, label);
 }

@@ -1,0 +1,200 @@
+"""The console among many conversations, while turns arrive. `python -m bench.console [COUNT]`
+
+The generator stores COUNT conversations, and each gets a made-up turn of the last six days, which
+is written straight to the events topics. The turns that arrive meanwhile are real.
+"""
+
+import asyncio
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import aiohttp
+import uvloop
+from playwright.async_api import Page
+
+from bench.filler import fill
+from bench.lab import TURN, Lab, open_lab, print_table
+from tests.gateway.browser import chromium, sign_in_with, watched_page
+from tests.gateway.recount import Recount
+from tests.gateway.site import Caller
+from tests.gateway.traffic import PRICES, history, publish
+from tests.rig.script import plan
+from tests.rig.services import Rig, Service, until
+from turnwire import Client
+from turnwire_gateway.index.totals import RANGES
+from turnwire_ops.local.process import Process
+from turnwire_ops.testing import call
+from turnwire_schemas.requests import Message
+
+_CLIENTS = ("default", "mobile", "kiosk")
+_TURNS_A_SECOND, _APPROVALS = 100, 100
+_LOADS = 7
+_TARGET_MS = 300
+
+_PAGES = {
+    **{f"Overview, {name}": (f"overview?range={name}", ".sorted td") for name in RANGES},
+    "Turns": ("turns", ".turn-rows .row"),
+    "Failed turns of one tool": ("turns?state=failed&tool=search", ".turn-rows .row"),
+    "Turns, if none matches": ("turns?tool=unused", ".turn-rows .empty"),
+    "Conversations": ("conversations", ".rows .row"),
+    "A conversation": ("conversations/default/shown", ".waterfall .bar"),
+    "Approvals": ("approvals", ".waiting-call"),
+    "Tools": ("tools", ".sorted td"),
+}
+_UNTIL_DRAWN = """async ([hash, selector]) => {
+  const began = hash ? performance.now() : 0;
+  if (hash) location.hash = hash;
+  while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
+  await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
+  return performance.now() - began;
+}"""
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    began = time.perf_counter()
+    yield
+    print(f"{name}: {time.perf_counter() - began:.0f} s", flush=True)
+
+
+async def send_turns(rate: int) -> None:
+    """In a process of its own, as a backend is. It ends by itself if nothing stops it."""
+    async with Client.from_env() as client, asyncio.TaskGroup() as turns:
+        began = time.perf_counter()
+        for number in range(600 * rate):
+            await asyncio.sleep(began + number / rate - time.perf_counter())
+            turns.create_task(client.ask(TURN))
+
+
+@contextmanager
+def arriving(lab: Lab, rig: Rig) -> Iterator[Process]:
+    program = f"import bench.console as c, uvloop; uvloop.run(c.send_turns({_TURNS_A_SECOND}))"
+    env = rig.credentials["client.default"]
+    with lab.process("backend", sys.executable, "-c", program, **env) as backend:
+        yield backend
+
+
+async def load_ms(page: Page, place: str, selector: str) -> tuple[list[float], list[float]]:
+    """From a click on its link, and from a reload, until its content is drawn."""
+    clicks, reloads = [], []
+    for _ in range(_LOADS):
+        await page.evaluate(_UNTIL_DRAWN, ["#/nowhere", "main > .sheet > .empty"])
+        clicks.append(await page.evaluate(_UNTIL_DRAWN, [f"#/{place}", selector]))
+    for _ in range(3):
+        await page.reload(wait_until="commit")
+        reloads.append(await page.evaluate(_UNTIL_DRAWN, [None, selector]))
+    assert not await page.text_content("#connection")
+    return clicks, reloads
+
+
+async def check_figures(rig: Rig, operator: Caller) -> int:
+    """Return how many turns were counted."""
+
+    async def is_quiet() -> bool:
+        _, page = await operator.get("/v1/turns", agent="helper", state="running", limit=1000)
+        return len(page["turns"]) == _APPROVALS
+
+    await until(is_quiet)
+    shown = [(await operator.get("/v1/overview", range=name))[1] for name in RANGES]
+    settings = [rig.kafka_settings(f"client.{client}") for client in _CLIENTS]
+    recount = await Recount.of_topics(settings, PRICES)
+    for overview in shown:
+        recount.check_overview(overview)
+    recount.check_tools((await operator.get("/v1/tools"))[1]["tools"])
+    found, cursor = [], {}
+    while cursor is not None:
+        _, page = await operator.get("/v1/turns", state="failed", limit=1000, **cursor)
+        found += [turn["request_id"] for turn in page["turns"]]
+        cursor = page["next"] and {"cursor": page["next"]}
+    assert sorted(found) == recount.request_ids(state="failed")
+    assert (await operator.get("/v1/approvals"))[1]["total"] == _APPROVALS
+    return len(recount.ended)
+
+
+async def prepare(rig: Rig, count: int) -> Service:
+    """Return a gateway that has indexed it all."""
+    with stage("Storing the conversations"):
+        await fill(rig, count)
+    arguments = ["gateway", "--credentials", "credentials"]
+    gateway = Service(rig, "client.default", 0, arguments, {})
+    with stage("Writing and indexing their turns"):
+        await publish(
+            rig.kafka_settings("generator"), history(count, clients=_CLIENTS, first_seq=2)
+        )
+        async with rig.client() as client:
+            for _ in range(10):
+                await client.ask(TURN, conversation_id="shown")
+            for number in range(_APPROVALS):
+                renewal = plan(call("renew_loan", loan_id="L-1001"))
+                await client.send(Message(content=renewal, conversation_id=f"waiting-{number}"))
+        await gateway.ready()
+    return gateway
+
+
+async def measure(lab: Lab, count: int) -> bool:
+    models = {
+        name: {"url": lab.model_url, "name": "scripted", "price": price.model_dump()}
+        for name, price in PRICES.items()
+    }
+    config = {
+        "models": models,
+        "agents": {"helper": {"model": "large", "tools": ["kit.*"]}},
+        "clients": {name: {} for name in _CLIENTS},
+        "gateway": {"operators": {"ada": {"role": "approve"}}},
+    }
+    async with lab.turnwire(**config) as rig:
+        gateway = await prepare(rig, count)
+        url, token = (
+            f"http://127.0.0.1:{gateway.port}",
+            rig.credentials["operator.ada"]["TURNWIRE_API_KEY"],
+        )
+        async with aiohttp.ClientSession(headers={"authorization": f"Bearer {token}"}) as session:
+            operator = Caller(session, url)
+
+            async def turns_so_far() -> int:
+                status, overview = await operator.get("/v1/overview", agent="helper")
+                return overview["total"]["turns"] if status == 200 else 0
+
+            async def is_under_way() -> bool:
+                return await turns_so_far() > 10 * _TURNS_A_SECOND
+
+            with stage("Catching up"):
+                await until(turns_so_far, timeout_s=600)
+            async with chromium() as browser, watched_page(browser, None, origin=url) as page:
+                await sign_in_with(page, token, url)
+                with arriving(lab, rig):
+                    await until(is_under_way)
+                    began, before = time.perf_counter(), await turns_so_far()
+                    times = {name: await load_ms(page, *each) for name, each in _PAGES.items()}
+                    rate = (await turns_so_far() - before) / (time.perf_counter() - began)
+            print_table(
+                (f"Among {count:,} conversations", "Median", "Slowest", "Median of a reload"),
+                *(
+                    (
+                        name,
+                        *(
+                            f"{ms:.0f} ms"
+                            for ms in (
+                                statistics.median(clicks),
+                                max(clicks),
+                                statistics.median(reloads),
+                            )
+                        ),
+                    )
+                    for name, (clicks, reloads) in times.items()
+                ),
+            )
+            print(f"\nMeanwhile, {rate:.0f} turns ended a second.")
+            with stage("Counting the events"):
+                print(f"The figures equal a count of {await check_figures(rig, operator):,} turns.")
+    is_fast = all(statistics.median(clicks) < _TARGET_MS for clicks, _ in times.values())
+    return is_fast and rate > 0.95 * _TURNS_A_SECOND
+
+
+if __name__ == "__main__":
+    with open_lab() as lab:
+        size = int(sys.argv[1]) if sys.argv[1:] else 200_000
+        sys.exit(0 if uvloop.run(measure(lab, size)) else 1)
