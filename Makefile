@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test-frameworks bench-sync
 .PHONY: test-libraries
 .PHONY: bench-summaries bench-control bench-console
-.PHONY: bench-transfer bench-agents bench-fair bench-fronts
+.PHONY: bench-transfer bench-agents bench-fair bench-fronts bench-features
 
 install: .venv/installed
 
@@ -114,6 +114,9 @@ bench-fronts: install
 
 bench-console: install
 	$(BIN)/python -m bench.console $(ARGS)
+
+bench-features: install
+	$(BIN)/python -m bench.features $(ARGS)
 
 bench-wide: install
 	$(BIN)/python -m bench.wide

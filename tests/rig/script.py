@@ -30,8 +30,8 @@ async def follow_plan(body):
     messages = _messages(body)
     asked = [number for number, message in enumerate(messages) if message["role"] == "user"]
     content, since = messages[asked[-1]]["content"], messages[asked[-1] + 1 :]
-    if not content.startswith('{"steps"'):
-        return f"You said: {content[:200]}"
+    if not str(content).startswith('{"steps"'):
+        return f"You said: {str(content)[:200]}"
     wanted = json.loads(content)
     if wanted["delay_s"]:
         await asyncio.sleep(wanted["delay_s"])
