@@ -14,7 +14,7 @@ from turnwire.client.feed import ITEM_TYPES, Delivery, Feed, Gap, Watch
 from turnwire.client.sender import Sender
 from turnwire.errors import SetupError, TurnError
 from turnwire.runtime.settings import KafkaSettings
-from turnwire_gateway.errors import RefusalError, unavailable
+from turnwire_gateway.errors import RefusalError, StoppingError, unavailable
 from turnwire_schemas.events import EVENT_TYPES, ConversationErased, ErrorCode, Event, Token
 from turnwire_schemas.requests import Cancel, Request
 
@@ -25,19 +25,24 @@ _PROBE_TIMEOUT_S = 2
 _MAX_BACKLOG_BYTES = 256 * 1024
 _KEEP_S = 5
 _MOST_KEPT = 256
-_STOPPING = "This gateway is stopping."
 
 _patience: ContextVar[tuple[asyncio.Timeout, float]] = ContextVar("patience")
 
 
 @asynccontextmanager
 async def answer_within(wait_s: float) -> AsyncIterator[None]:
-    """Leave the block once `wait_s` have passed since Kafka accepted the request sent in it."""
+    """Leave the block once `wait_s` have passed since Kafka accepted the request sent in it.
+
+    If the gateway stops after Kafka has accepted it, the wait is only cut short.
+    """
     with suppress(TimeoutError):
         async with asyncio.timeout(None) as timeout:
             outer = _patience.set((timeout, wait_s))
             try:
                 yield
+            except StoppingError:
+                if timeout.when() is None:
+                    raise
             finally:
                 _patience.reset(outer)
 
@@ -73,7 +78,9 @@ def unbroken_events(watch: Watch) -> list[Event] | None:
 
 class _Feed(Feed):
     def fail(self, error: Exception) -> None:
-        super().fail(unavailable(f"The gateway stopped reading events: {error}"))
+        if not isinstance(error, StoppingError):
+            error = unavailable(f"The gateway stopped reading events: {error}")
+        super().fail(error)
 
 
 class GatewayClient(Connection):
@@ -121,7 +128,7 @@ class GatewayClient(Connection):
         if tokens:
             await self.follow_tokens()
         if self._is_stopping:
-            raise unavailable(_STOPPING)
+            raise StoppingError()
         backlog = Backlog()
         with self.feed.watch(conversation_id, ITEM_TYPES if tokens else EVENT_TYPES, backlog):
             self._backlogs.add(backlog)
@@ -156,7 +163,7 @@ class GatewayClient(Connection):
     def end_backlogs(self) -> None:
         self._is_stopping = True
         for backlog in self._backlogs:
-            backlog.put_nowait(unavailable(_STOPPING))
+            backlog.put_nowait(StoppingError())
 
     async def follow_tokens(self) -> None:
         async with _reaching_kafka("The gateway cannot read tokens from Kafka."):
@@ -172,6 +179,7 @@ class GatewayClients:
         self._connected: dict[str, GatewayClient] = {}
         self._has_failed = False
         self.is_stopping = False
+        self._has_stopped = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -180,6 +188,8 @@ class GatewayClients:
         await asyncio.gather(*(each.__aexit__() for each in self._connected.values()))
 
     async def get(self, client: str) -> GatewayClient:
+        if self._has_stopped:
+            raise StoppingError
         if (connected := self._connected.get(client)) and not connected.feed.failure:
             return connected
         try:
@@ -205,6 +215,12 @@ class GatewayClients:
         for each in self._connected.values():
             each.end_backlogs()
 
+    def end_waits(self) -> None:
+        """Raise `StoppingError` in whatever waits for an event, and connect no more."""
+        self._has_stopped = True
+        for each in self._connected.values():
+            each.feed.fail(StoppingError())
+
     async def _connect(self, client: str) -> GatewayClient:
         async with self._locks[client]:
             if (connected := self._connected.get(client)) and connected.feed.failure:
@@ -212,6 +228,8 @@ class GatewayClients:
             if client not in self._connected:
                 made = GatewayClient(self._clients[client], self._note_failure)
                 self._connected[client] = await made.__aenter__()
+                if self.is_stopping:
+                    made.end_backlogs()
             return self._connected[client]
 
     def _note_failure(self) -> None:

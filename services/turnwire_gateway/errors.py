@@ -42,12 +42,22 @@ class RefusalError(TurnError):
         super().__init__(Error(code=code, message=message, retryable=retryable))
 
 
+class StoppingError(RefusalError):
+    def __init__(self) -> None:
+        problem = "This gateway is stopping. What it has sent to Kafka may still take effect."
+        super().__init__("unavailable", problem, retryable=True)
+
+
 def unavailable(message: str) -> RefusalError:
     return RefusalError("unavailable", message, retryable=True)
 
 
 def status_of(error: Error) -> int:
-    return _STATUSES.get(error.code, 500)
+    return status_of_code(error.code)
+
+
+def status_of_code(code: str) -> int:
+    return _STATUSES.get(code, 500)
 
 
 def headers_of(error: Error) -> dict[str, str]:
