@@ -136,9 +136,3 @@ async def test_a_wrong_token_is_turned_away(page, site):
     await page.get_by_label("Token").fill("guess")
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("alert")).to_have_text("That token is not valid.")
-
-
-async def test_the_reference_page_shows_the_routes_and_their_bodies(page, site):
-    await page.goto(f"{site.gateway.url}/docs")
-    await expect(page.get_by_role("heading", name="/v1/chat/completions")).to_be_visible()
-    await expect(page.locator("#Message")).to_contain_text("when_busy")

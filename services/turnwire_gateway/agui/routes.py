@@ -11,7 +11,7 @@ from turnwire_gateway import sse
 from turnwire_gateway.agui.request import Input
 from turnwire_gateway.agui.view import View, interrupt_of
 from turnwire_gateway.api.access import Authenticated
-from turnwire_gateway.api.bodies import read_body
+from turnwire_gateway.api.bodies import read_body, takes
 from turnwire_gateway.errors import RefusalError
 from turnwire_gateway.fronts.progress import Ask
 from turnwire_gateway.fronts.run import Answer, Run, failure_of
@@ -29,9 +29,7 @@ router = APIRouter(prefix="/v1/agents", tags=["AG-UI"])
     "/{agent:path}/ag-ui",
     response_class=Response,
     responses={200: {"description": "AG-UI events", "content": {"text/event-stream": {}}}},
-    openapi_extra={
-        "requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}}
-    },
+    openapi_extra=takes(ag.RunAgentInput),
 )
 async def run_an_agent(agent: str, request: Request, access: Authenticated) -> Response:
     """Take AG-UI's `RunAgentInput`. Hanging up cancels nothing: run again to get the rest."""

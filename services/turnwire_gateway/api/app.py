@@ -1,14 +1,10 @@
-"""Puts the routes together, with their errors and their OpenAPI document."""
+"""Puts the routes together, and turns what they raise into answers."""
 
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.openapi.utils import get_openapi
 from pydantic import ValidationError
-from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -20,11 +16,11 @@ from turnwire_gateway.completions import routes as completions
 from turnwire_gateway.completions.request import CompletionRequest
 from turnwire_gateway.errors import Problem, headers_of, status_of
 from turnwire_gateway.gateway import Gateway
+from turnwire_gateway.reference import document_of
 from turnwire_gateway.responses import routes as responses
 from turnwire_gateway.responses.request import ResponseRequest
 from turnwire_schemas.base import explain
 from turnwire_schemas.events import Error, ErrorCode
-from turnwire_schemas.requests import REQUEST_TYPES
 
 _CALLER_GONE = 499
 _OPENAI_BODIES = (CompletionRequest, ResponseRequest)
@@ -40,37 +36,20 @@ def build_app(gateway: Gateway) -> FastAPI:
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=dict.fromkeys(_REFUSALS, _refuse),
+        responses={"default": {"model": Problem, "description": "Any other error."}},
     )
     app.state.gateway = gateway
-    problems: dict[int | str, dict[str, Any]] = {
-        "default": {"model": Problem, "description": "An error"}
-    }
     fronts = completions.router, responses.router, agui.router
     for router in (*fronts, sending.router, amending.router, reading.router, figures.router):
-        app.include_router(router, responses=problems)
+        app.include_router(router)
     app.include_router(live.router)
     app.include_router(pages.build_router())
 
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi() -> dict[str, Any]:
-        return _document(app)
+        return document_of(app)
 
     return app
-
-
-@cache
-def _document(app: FastAPI) -> dict[str, Any]:
-    document = get_openapi(title="Turnwire", version=version("turnwire"), routes=app.routes)
-    _, bodies = models_json_schema(
-        [(model, "validation") for model in (*_OPENAI_BODIES, *REQUEST_TYPES.values())],
-        ref_template="#/components/schemas/{model}",
-    )
-    for model in REQUEST_TYPES.values():
-        schema = bodies["$defs"][model.__name__]
-        del schema["properties"]["type"], schema["properties"]["conversation_id"]
-        schema["required"].remove("conversation_id")
-    document["components"]["schemas"] |= bodies["$defs"]
-    return document
 
 
 async def _refuse(_request: Request, cause: Exception) -> Response:

@@ -19,18 +19,13 @@ _MEDIA_TYPES = {
 _POLICY = [
     "default-src 'none'",
     *(f"{kind}-src 'self'" for kind in ("script", "style", "connect")),
-    "img-src 'self' blob:",
     *(f"{directive} 'none'" for directive in ("base-uri", "form-action", "frame-ancestors")),
     # With these, the browser refuses to parse any string as markup.
     "require-trusted-types-for 'script'",
     "trusted-types 'none'",
 ]
-_HEADERS = {
-    "content-security-policy": "; ".join(_POLICY),
-    "x-content-type-options": "nosniff",
-    "referrer-policy": "no-referrer",
-    "cache-control": "no-cache",
-}
+_IMAGES = "img-src 'self' blob:"
+_REFERENCE = "reference.html"
 
 
 def build_router() -> APIRouter:
@@ -42,7 +37,7 @@ def build_router() -> APIRouter:
         media_type = _MEDIA_TYPES.get(PurePath(name).suffix)
         if not (media_type and name in contents):
             raise RefusalError("not_found", "There is no such file.")
-        return Response(contents[name], headers=_HEADERS, media_type=media_type)
+        return Response(contents[name], headers=_headers_of(name), media_type=media_type)
 
     @router.get("/")
     async def console() -> Response:
@@ -50,9 +45,20 @@ def build_router() -> APIRouter:
 
     @router.get("/docs")
     async def reference() -> Response:
-        return await asset("reference.html")
+        return await asset(_REFERENCE)
 
     return router
+
+
+def _headers_of(name: str) -> dict[str, str]:
+    # Swagger UI's style sheet holds its icons.
+    images = f"{_IMAGES} data:" if name == _REFERENCE else _IMAGES
+    return {
+        "content-security-policy": "; ".join([*_POLICY, images]),
+        "x-content-type-options": "nosniff",
+        "referrer-policy": "no-referrer",
+        "cache-control": "no-cache",
+    }
 
 
 def _files_in(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, bytes]]:
