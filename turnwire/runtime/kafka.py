@@ -14,6 +14,7 @@ from aiokafka.partitioner import murmur2
 from turnwire.errors import SetupError
 from turnwire.runtime.batches import bound_requests
 from turnwire.runtime.connections import guard
+from turnwire.runtime.fetches import use_sessions
 from turnwire.runtime.settings import KafkaSettings
 
 KafkaRecord: TypeAlias = ConsumerRecord[bytes, bytes]
@@ -32,6 +33,7 @@ def writing(settings: KafkaSettings) -> dict[str, Any]:
 def consumer(settings: KafkaSettings, **options: Any) -> AIOKafkaConsumer:
     made = AIOKafkaConsumer(**settings.connection(), enable_auto_commit=False, **READING | options)
     guard(made._client)
+    use_sessions(made._client)
     return made
 
 
@@ -163,9 +165,13 @@ class Reader:
                 for records in (await self.consumer.getmany(timeout_ms=20)).values():
                     yield records
 
+    async def next_batches(self) -> list[list[KafkaRecord]]:
+        """All that has been fetched, by partition. It waits for some, but may return none."""
+        return [*(await self.consumer.getmany(timeout_ms=60_000)).values()]
+
     async def follow(self) -> AsyncIterator[list[KafkaRecord]]:
         while True:
-            for records in (await self.consumer.getmany(timeout_ms=60_000)).values():
+            for records in await self.next_batches():
                 yield records
 
     async def refetch(self) -> None:
