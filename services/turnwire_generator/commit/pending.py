@@ -32,6 +32,8 @@ class Entry:
     state: list[tuple[bytes, bytes | None]] = field(default_factory=list)
     records: list[Outgoing] = field(default_factory=list)
     on_commit: list[Callable[[], None]] = field(default_factory=list)
+    busy: set[Address] = field(default_factory=set)
+    """The conversations in it whose turns go on."""
     erases: bool = False
     saves: bool = False
 
@@ -70,6 +72,7 @@ class PendingCommit:
         self._has_changed = True
         self._entry.records += changes.records
         self._entry.erases |= changes.erases
+        (self._entry.busy.add if changes.after.is_busy else self._entry.busy.discard)(address)
         self._scheduler.hold(changes.size, for_long=can_wait)
         if changes.is_awaited:
             self._scheduler.hurry(address)

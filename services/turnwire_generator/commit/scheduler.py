@@ -32,6 +32,10 @@ class CommitScheduler:
     def is_backed_up(self) -> bool:
         return self._bytes > _BACKED_UP_BYTES
 
+    @property
+    def is_due(self) -> bool:
+        return self._is_due.is_set()
+
     def hold(self, size: int, *, for_long: bool = False) -> None:
         """There is something to commit, which no one waits for."""
         self._bytes += size

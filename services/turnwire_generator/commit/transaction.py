@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import structlog
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import MessageSizeTooLargeError, TopicAuthorizationFailedError
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.structs import RecordMetadata
 
 from turnwire_generator.commit.outbox import Outgoing, RecordLimit, dead_letter
 from turnwire_generator.state import formats
@@ -27,6 +27,15 @@ class Transaction:
         self._names = names
         self._limit = limit
         self._records: dict[Target, list[Content]] = defaultdict(list)
+        self._has_begun = False
+
+    async def join(self, targets: Iterable[Target]) -> None:
+        """Begin it early, on these partitions. It holds up no reader until it has records.
+
+        aiokafka joins a partition for any batch, and does not send one that is empty.
+        """
+        await self._begin()
+        await self._deliver([(target, self._new_batch()) for target in targets])
 
     def add(self, records: Iterable[Outgoing]) -> None:
         for each in records:
@@ -36,26 +45,34 @@ class Transaction:
         self._records[state] = [(key, value, formats.HEADERS) for key, value in writes]
 
     async def send(self) -> dict[Target, int]:
-        """Begin it, and return the offset of each partition's last record.
-
-        Every send is awaited, because aiokafka commits a transaction even if one of them failed.
-        """
+        """Return the offset of each partition's last record."""
         await self._divert_undeliverable()
-        await self._producer.begin_transaction()
+        await self._begin()
         batches = [
-            (round_number, target, batch)
+            (round_number, (target, batch))
             for target, records in self._records.items()
             for round_number, batch in enumerate(self._build(records))
         ]
         # First batches go first, so that all partitions join the transaction in one request.
         batches.sort(key=lambda entry: entry[0])
-        sending, offsets = [], {}
+        in_order = [each for _, each in batches]
+        sent = zip(in_order, await self._deliver(in_order), strict=True)
+        return {target: first.offset + batch.record_count() - 1 for (target, batch), first in sent}
+
+    async def _begin(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            await self._producer.begin_transaction()
+
+    async def _deliver(self, batches: list[tuple[Target, BatchBuilder]]) -> list[RecordMetadata]:
+        """Every send is awaited, because aiokafka commits a transaction even if one failed."""
+        sending, receipts = [], []
         try:
-            for _, (topic, partition), batch in batches:
+            for (topic, partition), batch in batches:
                 sending.append(await self._producer.send_batch(batch, topic, partition=partition))
-            for (_, target, batch), sent in zip(batches, sending, strict=True):
+            for (target, batch), sent in zip(batches, sending, strict=True):
                 try:
-                    offsets[target] = (await sent).offset + batch.record_count() - 1
+                    receipts.append(await sent)
                 except MessageSizeTooLargeError:
                     self._limit.bytes = min(self._limit.bytes, batch.size() // 2)
                     log.error("Raise the topic's max.message.bytes", topic=target[0])
@@ -64,7 +81,7 @@ class Transaction:
             for sent in sending:
                 if not sent.cancel() and not sent.cancelled():
                     sent.exception()  # The first error is enough.
-        return offsets
+        return receipts
 
     async def _divert_undeliverable(self) -> None:
         """A client can lose its topics while it has open turns. That must not stop the rest."""
@@ -80,10 +97,12 @@ class Transaction:
                     )
 
     def _build(self, records: list[Content]) -> Iterator[BatchBuilder]:
-        new_batch = partial(BatchBuilder, self._limit.batch_bytes, 0, is_transactional=True)
-        batch = new_batch()
+        batch = self._new_batch()
         for key, value, headers in records:
             while batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
                 yield batch
-                batch = new_batch()
+                batch = self._new_batch()
         yield batch
+
+    def _new_batch(self) -> BatchBuilder:
+        return BatchBuilder(self._limit.batch_bytes, 0, is_transactional=True)

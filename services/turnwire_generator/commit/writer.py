@@ -6,7 +6,7 @@ commits nothing more: its partitions are restored, under a new writer. `takeover
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Set
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -16,10 +16,11 @@ from aiokafka.protocol.transaction import EndTxnRequest
 
 from turnwire.runtime import kafka
 from turnwire.runtime.settings import KafkaSettings
+from turnwire_generator.commit.lookahead import Lookahead
 from turnwire_generator.commit.outbox import RecordLimit
 from turnwire_generator.commit.pending import Entry, PendingCommit
 from turnwire_generator.commit.scheduler import CommitScheduler
-from turnwire_generator.commit.transaction import Transaction
+from turnwire_generator.commit.transaction import Target, Transaction
 from turnwire_generator.topics import input_topics
 from turnwire_schemas.config import Config
 from turnwire_schemas.names import GENERATOR
@@ -93,6 +94,8 @@ class Writer:
         self._fenced: set[str] = set()
         self._saving: asyncio.TimerHandle | None = None
         self._is_save_due = False
+        self._lookahead = Lookahead()
+        self._to_join: Set[Target] = frozenset()
 
     def succeeds(self, name: str) -> bool:
         """Whether `name` is an earlier writer of this replica, and so has stopped."""
@@ -127,8 +130,7 @@ class Writer:
                 producer = await stack.enter_async_context(transactional(self._settings, self.name))
                 self._has_started.set()
                 while True:
-                    await self.scheduler.next_commit()
-                    await self._commit_changes(producer)
+                    await self._commit_next(producer)
             except Exception as error:
                 self.failure = error
                 for pending in self._pending:
@@ -137,22 +139,11 @@ class Writer:
                 for event in (self._has_started, *self._pending.values()):
                     event.set()
 
-    async def _commit_changes(self, producer: AIOKafkaProducer) -> None:
-        save, self._is_save_due = self._is_save_due, False
-        entries = {each: entry for each in self._pending if (entry := each.begin_commit(save=save))}
-        if entries:
-            await self._commit(producer, entries, save=save)
-            if not (save or self._saving):
-                self._saving = asyncio.get_running_loop().call_later(_SAVE_AFTER_S, self._save_soon)
-
-    def _save_soon(self) -> None:
-        self._saving, self._is_save_due = None, True
-        self.scheduler.hold(0)
-
-    async def _commit(
-        self, producer: AIOKafkaProducer, entries: dict[PendingCommit, Entry], *, save: bool
-    ) -> None:
+    async def _commit_next(self, producer: AIOKafkaProducer) -> None:
         transaction = Transaction(producer, self._names, self._limit)
+        if self._to_join and not self.scheduler.is_due:
+            await transaction.join(self._to_join)
+        entries, save = await self._next_entries()
         for pending, entry in entries.items():
             transaction.add_state(pending.state, entry.state)
             transaction.add(entry.records)
@@ -164,6 +155,32 @@ class Writer:
             pending.end_commit(entry, offsets[pending.state])
             if not entry.checkpoint.writer:
                 self._pending.pop(pending).set()
+        if not (save or self._saving):
+            self._saving = asyncio.get_running_loop().call_later(_SAVE_AFTER_S, self._save_soon)
+        self._to_join = self._lookahead.after(offsets.keys(), self._of_open_turns(entries))
+
+    async def _next_entries(self) -> tuple[dict[PendingCommit, Entry], bool]:
+        """Wait until there is something to commit. Also returns whether to save the caches."""
+        while True:
+            await self.scheduler.next_commit()
+            save, self._is_save_due = self._is_save_due, False
+            entries = {p: entry for p in self._pending if (entry := p.begin_commit(save=save))}
+            if entries:
+                return entries, save
+
+    def _of_open_turns(self, entries: dict[PendingCommit, Entry]) -> set[Target]:
+        """Only where a save is to come, which ends the transaction long before it times out."""
+        return {
+            (topic, pending.state.partition)
+            for pending, entry in entries.items()
+            if not entry.saves
+            for client in {address.client for address in entry.busy}
+            for topic in (self._names.state, self._names.events(client))
+        }
+
+    def _save_soon(self) -> None:
+        self._saving, self._is_save_due = None, True
+        self.scheduler.hold(0)
 
     async def _report_lag(
         self, producer: AIOKafkaProducer, entries: dict[PendingCommit, Entry]
