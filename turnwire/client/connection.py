@@ -14,6 +14,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from turnwire.client.earlier_tokens import EarlierTokens
 from turnwire.client.feed import ITEM_TYPES, Feed, read_event
 from turnwire.client.queries import Queries, together
+from turnwire.client.resting import Rests
 from turnwire.client.sender import TOO_LARGE, Sender
 from turnwire.client.streaming import TokenOrder, TokensDiscarded
 from turnwire.client.waiting import Submitted, Wait, answers, cancels_a_turn, ending_of
@@ -51,8 +52,10 @@ _w3c = TraceContextTextMapPropagator()
 class Connection:
     """`Client` documents the methods. A subclass may wrap `send` and `follow_tokens`."""
 
-    def __init__(self, settings: KafkaSettings, feed: Feed) -> None:
+    def __init__(self, settings: KafkaSettings, feed: Feed, *, may_rest: bool = False) -> None:
+        """With `may_rest`, a watch begins only with a `send` for its conversation."""
         self.settings, self.feed = settings, feed
+        self._rests = Rests(settings) if may_rest else None
         self._requests_topic = settings.names.requests(settings.client)
         self._sender = Sender(settings, self._requests_topic)
         self._stack = AsyncExitStack()
@@ -63,6 +66,8 @@ class Connection:
         try:
             enter = self._stack.enter_async_context
             self._cluster = await enter(kafka.Cluster.connect(self.settings))
+            if self._rests:
+                self._stack.push_async_callback(self._rests.close)
             self.earlier_tokens = EarlierTokens(self._cluster)
             await self._follow(self.settings.names.events(self.settings.client), is_essential=True)
             await enter(self._sender)
@@ -84,6 +89,8 @@ class Connection:
         value = request.__pydantic_serializer__.to_json(request, exclude_none=True)
         if len(value) > (limits := self.settings.limits).request:
             raise TurnError(Error.of(ErrorCode.TOO_LARGE, limits.request_problem(len(value))))
+        if self._rests and self.feed.is_watched(request.conversation_id):
+            await self._rests.wake()
         topic, carrier = self._requests_topic, dict[str, str]()
         attributes = {
             "messaging.system": "kafka",
@@ -237,7 +244,7 @@ class Connection:
             self.settings, await self._cluster.partitions(topic), from_end=True
         )
         reader = await self._stack.enter_async_context(opening)
-        reading = asyncio.create_task(self.feed.run(reader, is_essential=is_essential))
+        reading = asyncio.create_task(self.feed.run(reader, self._rests, is_essential=is_essential))
         self._stack.callback(reading.cancel)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from aiokafka.errors import KafkaError
 from pydantic import BaseModel, ValidationError
 
+from turnwire.client.resting import REST_AFTER_RECORDS, Rests
 from turnwire.runtime.kafka import KafkaRecord, Reader, header
 from turnwire_schemas.base import explain
 from turnwire_schemas.events import EVENT_TYPES, Event, Token
@@ -59,12 +60,15 @@ class Feed:
             if not watches:
                 del self._watches[key]
 
-    async def run(self, reader: Reader, *, is_essential: bool) -> None:
+    def is_watched(self, conversation_id: str) -> bool:
+        return conversation_id.encode() in self._watches
+
+    async def run(self, reader: Reader, rests: Rests | None, *, is_essential: bool) -> None:
         """Outlast Kafka's refusals. If the topic `is_essential`, those who wait are told."""
         try:
             while True:
                 try:
-                    await self._follow(reader)
+                    await self._follow(reader, rests)
                 except KafkaError as error:
                     log.warning("Cannot read from Kafka: %s", error)
                     if is_essential:
@@ -78,11 +82,17 @@ class Feed:
         self.failure = error
         self._tell_all(error)
 
-    async def _follow(self, reader: Reader) -> None:
-        async for records in reader.follow():
-            for record in records:
-                if watches := self._watches.get(record.key):
-                    self._deliver(record, watches)
+    async def _follow(self, reader: Reader, rests: Rests | None) -> None:
+        unwatched = 0
+        while True:
+            for records in await reader.next_batches():
+                for record in records:
+                    if watches := self._watches.get(record.key):
+                        self._deliver(record, watches)
+                unwatched = 0 if self._watches else unwatched + len(records)
+            if rests and unwatched >= REST_AFTER_RECORDS and not self._watches:
+                unwatched = 0
+                await rests.take(reader)
 
     def _deliver(self, record: KafkaRecord, watches: dict[Watch, Collection[str]]) -> None:
         kind, item = header(record, "ce_type"), None
