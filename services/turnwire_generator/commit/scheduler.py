@@ -10,6 +10,8 @@ import asyncio
 import time
 from collections.abc import Hashable
 
+from turnwire.runtime.waiting import wait_at_most
+
 _HOLD_S = 0.02
 _LONG_HOLD_S = 2
 _LINGER_S = 0.001
@@ -32,10 +34,6 @@ class CommitScheduler:
     def is_backed_up(self) -> bool:
         return self._bytes > _BACKED_UP_BYTES
 
-    @property
-    def is_due(self) -> bool:
-        return self._is_due.is_set()
-
     def hold(self, size: int, *, for_long: bool = False) -> None:
         """There is something to commit, which no one waits for."""
         self._bytes += size
@@ -51,6 +49,11 @@ class CommitScheduler:
         """Someone waits for what this conversation has to commit."""
         self._waiting.add(conversation)
         self._fall_due()
+
+    async def stays_quiet(self) -> bool:
+        """Whether no commit falls due in the moment that the broker takes to finish the last."""
+        await wait_at_most(self._is_due, _LINGER_S)
+        return not self._is_due.is_set()
 
     async def next_commit(self) -> None:
         """Return when it is time. The commit must take everything before its first `await`."""

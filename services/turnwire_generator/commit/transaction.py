@@ -1,7 +1,7 @@
 """Sends the records of one transaction, a batch for each partition."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import structlog
 from aiokafka import AIOKafkaProducer
@@ -9,6 +9,7 @@ from aiokafka.errors import MessageSizeTooLargeError, TopicAuthorizationFailedEr
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import RecordMetadata
 
+from turnwire.runtime.batches import Content, in_batches
 from turnwire_generator.commit.outbox import Outgoing, RecordLimit, dead_letter
 from turnwire_generator.state import formats
 from turnwire_schemas.names import Names
@@ -17,8 +18,6 @@ log = structlog.get_logger()
 
 Target = tuple[str, int]
 """A topic and one of its partitions."""
-Content = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
-"""A record's key, value and headers."""
 
 
 class Transaction:
@@ -51,7 +50,7 @@ class Transaction:
         batches = [
             (round_number, (target, batch))
             for target, records in self._records.items()
-            for round_number, batch in enumerate(self._build(records))
+            for round_number, batch in enumerate(in_batches(records, self._new_batch))
         ]
         # First batches go first, so that all partitions join the transaction in one request.
         batches.sort(key=lambda entry: entry[0])
@@ -95,14 +94,6 @@ class Transaction:
                         dead_letter(names, self._limit, (*target, None), record[:2], cause)
                         for record in self._records.pop(target)
                     )
-
-    def _build(self, records: list[Content]) -> Iterator[BatchBuilder]:
-        batch = self._new_batch()
-        for key, value, headers in records:
-            while batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
-                yield batch
-                batch = self._new_batch()
-        yield batch
 
     def _new_batch(self) -> BatchBuilder:
         return BatchBuilder(self._limit.batch_bytes, 0, is_transactional=True)

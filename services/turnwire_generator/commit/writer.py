@@ -141,7 +141,7 @@ class Writer:
 
     async def _commit_next(self, producer: AIOKafkaProducer) -> None:
         transaction = Transaction(producer, self._names, self._limit)
-        if self._to_join and not self.scheduler.is_due:
+        if self._to_join and await self.scheduler.stays_quiet():
             await transaction.join(self._to_join)
         entries, save = await self._next_entries()
         for pending, entry in entries.items():
