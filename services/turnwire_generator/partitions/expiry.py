@@ -29,11 +29,13 @@ class Expiry:
         self._ttl_s = shared.config.generator.conversation_ttl_s
         # A head keeps `seq` going while its events exist.
         self._head_lifetime_s = shared.config.kafka.events_lifetime_s
+        self._clean_at = 0.0
 
     async def sweep(self) -> None:
         """A request that was sent in time keeps a conversation alive, or is known as a repeat."""
         now = time.time() // 1  # So that the clock is asked for at most one time a second.
-        if not (self._spent(now, 1) or self._expired(now, 1)):
+        if now == self._clean_at or not (self._spent(now, 1) or self._expired(now, 1)):
+            self._clean_at = now
             return
         read_to = self._clock.everywhere(self._requests, now)
         for address, slot in self._spent(read_to, _A_TICK):
