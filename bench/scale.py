@@ -29,7 +29,7 @@ NEAR_MS, FAR_MS = 2, 12
 """Round trips. With no delay at all, the growth would include the waking of idle cores."""
 CLIENTS, PARTITIONS = 50, 12
 
-Run = Callable[[], Awaitable[Figures]]
+Run = Callable[..., Awaitable[Figures]]
 
 
 async def round_trips(lab: Lab) -> tuple[float, str]:
@@ -78,10 +78,16 @@ async def idle_backend(lab: Lab) -> tuple[float, str]:
 
 
 async def four_generators(lab: Lab) -> tuple[float, str]:
-    """All the CPU of a turn at 64 at once, with four partitions on four generators or on one."""
+    """All the CPU of a turn at 64 at once, with four partitions on four generators or on one.
+
+    Each of the four then has a quarter as many turns to share a commit. So the raw figures also
+    have them with 64 each.
+    """
     async with _generators(lab, 1) as on_one, _generators(lab, 4) as on_four:
         one, four = await _in_turns("total_cpu_ms", on_one, on_four)
+        full = await on_four(replace(SHORT_BUSY, at_once=4 * BUSY.at_once))
     raw = f"{four.turns_per_s:.0f} and {one.turns_per_s:.0f} turns/s; {_cpu(four, one)}"
+    raw += f"; {full.total_cpu_ms / one.total_cpu_ms:.2f} times with 64 at once for each"
     return four.total_cpu_ms / one.total_cpu_ms, raw
 
 
@@ -116,8 +122,8 @@ async def _generators(lab: Lab, count: int) -> AsyncIterator[Run]:
         await until(share_evenly)
         pids = lab.pids(rig) | {f"generator {n}": g.pid for n, g in enumerate(generators) if n}
 
-        async def run() -> Figures:
-            figures = await _load([client], SHORT_BUSY, pids)
+        async def run(phase: Phase = SHORT_BUSY) -> Figures:
+            figures = await _load([client], phase, pids)
             for number in range(1, count):
                 figures.cpu_ms["generator"] += figures.cpu_ms.pop(f"generator {number}")
             return figures

@@ -20,7 +20,7 @@ Wanted = tuple[int, int, int]
 """A partition's number, the offset to read from, and the most bytes to return."""
 
 _PAUSE_A_PARTITION_S = 20e-6
-"""aiokafka still looks at each partition for each fetch, which takes about a quarter of this."""
+"""aiokafka and the broker still look at each partition for each fetch, so wide ones are paced."""
 _SHORTEST_PAUSE_S = 0.001
 _LAST_EPOCH = 2**31 - 1
 
