@@ -59,7 +59,7 @@ OPTIONAL_MODULES = {
 }
 
 
-def main() -> None:
+def _run(words: list[str]) -> None:
     app = App(
         name="turnwire",
         help="A durable tool-calling agent service on Kafka.",
@@ -69,13 +69,19 @@ def main() -> None:
     )
     for position, (name, command) in enumerate(COMMANDS.items()):
         target = f"turnwire_ops.commands.{command.target}"
-        app.command(target, name=name, help=command.summary, sort_key=position)
+        # The summary is for the list of commands. Their own help has the whole docstring.
+        summary = None if words[:1] == [name] else command.summary
+        app.command(target, name=name, help=summary, sort_key=position)
+    app(words)
+
+
+def main() -> None:
     try:
         # Before the command's module is imported: libraries read variables as they load.
         paths, words = env_files.take(sys.argv[1:])
         env_files.load(paths)
         drop_missing_propagators()
-        app(words)
+        _run(words)
     except SetupError as error:
         _refuse(str(error))
     except ValidationError as error:
