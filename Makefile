@@ -4,13 +4,12 @@ PARALLEL ?= -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 # The tests start Python hundreds of times, and each would compile what it imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-inputs test-openapi lint schemas chaos bench bench-limits bench-schemas bench-reads bench-wide lock
-.PHONY: test-sabotage reference
-.PHONY: test-slow test-programs test-core bench-reload bench-waits
-.PHONY: test-frameworks bench-sync
-.PHONY: test-libraries
-.PHONY: bench-summaries bench-control bench-console
-.PHONY: bench-transfer bench-agents bench-fair bench-fronts bench-features
+.PHONY: chaos demo install lint lock reference schemas
+.PHONY: test test-core test-frameworks test-inputs test-libraries test-openapi test-programs
+.PHONY: test-sabotage test-slow
+.PHONY: bench bench-agents bench-console bench-control bench-fair bench-features bench-fronts
+.PHONY: bench-limits bench-reads bench-reload bench-schemas bench-summaries bench-sync
+.PHONY: bench-transfer bench-waits bench-wide
 
 install: .venv/installed
 
