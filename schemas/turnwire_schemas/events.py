@@ -11,6 +11,9 @@ from turnwire_schemas.base import JsonObject, Record, Versioned
 from turnwire_schemas.calls import Status
 from turnwire_schemas.requests import PastMessage
 
+AFTER_PREFIX = "after-"
+"""With a background call's id, the `request_id` of the turn that tells of its end."""
+
 
 class ErrorCode(StrEnum):
     """Why a turn failed or a request was rejected."""

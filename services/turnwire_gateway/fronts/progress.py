@@ -105,7 +105,7 @@ class Progress:
             and (call := self._calls.get(call_id))
             and call.in_background
         ):
-            self._turns.add(f"after-{call_id}")
+            self._turns.add(e.AFTER_PREFIX + call_id)
 
     def _is_ask(self, call: OpenCall[CallEvent]) -> bool:
         return isinstance(call.wait, Ask) and call.wait.call_id not in self._handed_out

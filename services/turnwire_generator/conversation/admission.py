@@ -2,14 +2,7 @@
 
 from typing import assert_never
 
-from turnwire_generator.conversation import (
-    approvals,
-    calls,
-    handoffs,
-    hooks,
-    offering,
-    subagents,
-)
+from turnwire_generator.conversation import approvals, calls, handoffs, hooks, offering, subagents
 from turnwire_generator.conversation.screening import OfTask, Text
 from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.conversation.waits import (

@@ -7,7 +7,7 @@ Both keep the agent, the instructions and the `context` of the request that the 
 import json
 
 from turnwire_generator.conversation import subagents, unknown_outcomes
-from turnwire_generator.conversation.commands import Remember, StoreQueued
+from turnwire_generator.conversation.commands import Remember
 from turnwire_generator.conversation.inputs import RequestArrived
 from turnwire_generator.conversation.state import MAIN, Queued, Thread, Turn, UnknownOutcome
 from turnwire_generator.conversation.transition import Transition, moment
@@ -22,7 +22,7 @@ from turnwire_generator.conversation.waits import (
 from turnwire_generator.prompt import Correction, ToolMessage
 from turnwire_generator.values import replace
 from turnwire_schemas.calls import Status
-from turnwire_schemas.events import ToolBackgrounded
+from turnwire_schemas.events import AFTER_PREFIX, ToolBackgrounded
 from turnwire_schemas.limits import (
     MAX_BACKGROUND_CALLS,
     MAX_NOTE_CHARS,
@@ -119,7 +119,7 @@ def tell(t: Transition, call: OpenCall, status: Status, content: str, images: li
         return
     ticket = replace(
         kept.ticket.nested(f"after {call.id}", t.now),
-        request_id=f"after-{call.id}",
+        request_id=AFTER_PREFIX + call.id,
         agent=kept.next_agent,
         parent_call_id="",
         result_hooks=(),
@@ -137,8 +137,7 @@ def tell(t: Transition, call: OpenCall, status: Status, content: str, images: li
         stream=kept.stream,
     )
     queued = Queued(t.next_number(), ticket, is_message=True, untold=untold)
-    t.conversation = replace(t.conversation, queue=(*t.conversation.queue, queued))
-    t.commands.append(StoreQueued(queued.number, RequestArrived(ticket, message)))
+    t.enqueue(RequestArrived(ticket, message), queued)
 
 
 def tell_without_a_turn(t: Transition, queued: Queued) -> None:

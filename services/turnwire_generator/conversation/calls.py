@@ -68,7 +68,7 @@ def set_wait(t: Transition, call: OpenCall, wait: Wait) -> OpenCall:
 
 
 def shown_expiry(t: Transition, expires_at: float) -> datetime:
-    return moment(min(expires_at, t.turn.ticket.deadline or expires_at))
+    return moment(t.turn.ticket.within_deadline(expires_at))
 
 
 def is_too_late(t: Transition, call: OpenCall, sent_at: float) -> bool:

@@ -13,7 +13,7 @@ from turnwire_generator.conversation.transition import Transition
 from turnwire_generator.prompt import AssistantMessage, Correction, ToolMessage
 from turnwire_generator.values import replace
 from turnwire_schemas.calls import OUTCOME_UNKNOWN
-from turnwire_schemas.events import ConversationForked, ConversationImported, RequestRepeated
+from turnwire_schemas.events import ConversationForked, ConversationImported
 from turnwire_schemas.history import Head, UnendedCall
 from turnwire_schemas.requests import Fork, Import
 
@@ -24,7 +24,7 @@ _LEFT_BEHIND = "The call was open when this conversation was copied."
 
 
 def begin_fork(t: Transition, ticket: Ticket, fork: Fork) -> None:
-    if t.conversation.length or not t.conversation.is_idle:
+    if not t.conversation.is_empty:
         t.reject(ticket, _TAKEN)
     else:
         t.conversation = replace(t.conversation, incoming=Incoming(ticket, t.now + _PATIENCE_S))
@@ -42,10 +42,10 @@ def admit_import(t: Transition, ticket: Ticket, part: Import) -> bool:
     t.commands += map(Share, part.setups)  # Other conversations may rely on them.
     if conversation.imported == part.digest:
         if part.head:
-            t.publish(RequestRepeated(**t.stamp(ticket), outcome=None, ended=True), ticket)
+            t.answer_as_ended(ticket)
     elif incoming and incoming.digest == part.digest:
         return True
-    elif conversation.length or not conversation.is_idle:
+    elif not conversation.is_empty:
         t.reject(ticket, _TAKEN)
     elif part.part:
         t.reject(ticket, "The import's earlier parts are not stored.")
@@ -59,7 +59,7 @@ def admit_import(t: Transition, ticket: Ticket, part: Import) -> bool:
 def store(t: Transition, ticket: Ticket, part: Import | ForkPart) -> None:
     incoming = t.conversation.incoming
     if incoming is None:  # It waited in the queue behind a copy of itself.
-        t.publish(RequestRepeated(**t.stamp(ticket), outcome=None, ended=True), ticket)
+        t.answer_as_ended(ticket)
         return
     if part.part > incoming.parts:
         t.reject(ticket, f"The import's part {incoming.parts} is missing.")

@@ -178,7 +178,7 @@ def _erase_once(t: Transition, ticket: Ticket, request: Erase) -> None:
     if request.request_id is None:
         erase(t, ticket)
     elif t.world.archive.seen(t.address, seen_as):
-        t.publish(RequestRepeated(**t.stamp(ticket), outcome=None, ended=True), ticket)
+        t.answer_as_ended(ticket)
     else:
         erase(t, ticket)
         t.commands.append(MarkSeen(seen_as, None))
@@ -190,7 +190,7 @@ def _answer_repeat(t: Transition, ticket: Ticket) -> bool:
     if any(each and each.ticket.request_id == request_id for each in begun):
         t.publish(_still_open(t, ticket), ticket)
     elif seen := t.world.archive.seen(t.address, request_id):
-        t.publish(RequestRepeated(**t.stamp(ticket), outcome=seen.outcome, ended=True), ticket)
+        t.answer_as_ended(ticket, seen.outcome)
     else:
         return False
     return True
@@ -235,14 +235,9 @@ def _import(t: Transition, arrival: RequestArrived, part: Import) -> None:
         return
     is_behind = any(queued.is_part for queued in t.conversation.queue)
     if is_behind or request_texts.hooks_for(t, arrival.ticket, part):
-        _enqueue(t, arrival, Queued(t.next_number(), arrival.ticket, False, is_part=True))
+        t.enqueue(arrival, Queued(t.next_number(), arrival.ticket, False, is_part=True))
     else:
         copies.store(t, arrival.ticket, part)
-
-
-def _enqueue(t: Transition, arrival: RequestArrived, queued: Queued) -> None:
-    t.conversation = replace(t.conversation, queue=(*t.conversation.queue, queued))
-    t.commands.append(StoreQueued(queued.number, arrival))
 
 
 def _schedule(t: Transition, arrival: RequestArrived, message: Message, at: float) -> None:
@@ -288,7 +283,7 @@ def _join_queue(
         problem = f"{len(queue)} requests wait in this conversation, the most (`max_queued`)."
         _refuse(t, ticket, Error.of(ErrorCode.OVERLOADED, problem), request)
     else:
-        _enqueue(t, arrival, Queued(t.next_number(), ticket, is_message))
+        t.enqueue(arrival, Queued(t.next_number(), ticket, is_message))
         if isinstance(request, Message) and (is_busy or lacks_agent):
             content, received_at = turns.excerpt(t, ticket, request), moment(ticket.received_at)
             queued = MessageQueued(**t.stamp(ticket), content=content, received_at=received_at)

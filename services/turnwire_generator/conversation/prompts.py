@@ -36,7 +36,7 @@ _SHAPES_A_REQUEST = {
 def setup(t: Transition, adapted: JsonObject | None = None) -> Setup:
     """`adapted` is an answer's. Most of a server's steps have the same, so they share it too."""
     name, model = t.turn.ticket.agent, t.model_name
-    whole = t.world.catalogs.toolset(name, t.turn.snapshots, None, "", 0)
+    whole = t.world.catalogs.whole(name, t.turn.snapshots)
     key = f"{model} {adapted}" if adapted else model
     if key not in whole.setups:
         settings = t.model.model_dump(include=_SHAPES_A_REQUEST, exclude_defaults=True)
@@ -54,7 +54,7 @@ def setup(t: Transition, adapted: JsonObject | None = None) -> Setup:
 
 
 def offered(t: Transition, tools: tuple[ToolOffer, ...]) -> tuple[str, ...] | None:
-    whole = t.world.catalogs.toolset(t.turn.ticket.agent, t.turn.snapshots, None, "", 0)
+    whole = t.world.catalogs.whole(t.turn.ticket.agent, t.turn.snapshots)
     return None if tools is whole.offers else tuple([tool.name for tool in tools])
 
 

@@ -138,6 +138,10 @@ class Turn(Value, frozen=True):
     """The latest side effects of a sub-agent and its own sub-agents, in case it fails."""
 
     @property
+    def owes_a_call(self) -> bool:
+        return self.must_call and not self.has_called_client
+
+    @property
     def narrowing(self) -> tuple[str, ...] | None:
         return self.narrowed_to if self.narrowed_for in ("", self.ticket.agent) else None
 
@@ -230,6 +234,11 @@ class Conversation(Thread, frozen=True, tag=FORMAT_VERSION, tag_field="version")
     @property
     def is_idle(self) -> bool:
         return not (self.is_busy or self.scheduled or self.threads or self.screenings)
+
+    @property
+    def is_empty(self) -> bool:
+        """It has no history, and nothing is under way or waits in it."""
+        return self.is_idle and not self.length
 
     @property
     def screened_request(self) -> Ticket | None:

@@ -93,8 +93,7 @@ def _call_model(t: Transition, prompt: Prompt, room: tuple[int, int] | None) -> 
     if t.model.vision and any(map(images_of, prompt.messages)):
         load = partial(t.world.archive.image, t.address)
         prompt = replace(prompt, messages=[loaded(each, load) for each in prompt.messages])
-    owes_a_call = turn.must_call and not turn.has_called_client
-    is_private = owes_a_call or bool(hooks.of_turn(t, turn.ticket, "reply"))
+    is_private = turn.owes_a_call or bool(hooks.of_turn(t, turn.ticket, "reply"))
     t.commands += Share(setup), CallModel(t.focus, turn, prompt, is_private)
 
 
@@ -131,14 +130,13 @@ def _whole_prompt(t: Transition) -> Prompt:
     turn = t.turn
     # A constrained model cannot call tools, so it is left free until it has missed the schema.
     missed = turn.corrections and isinstance(history[-2], AssistantMessage)
-    owes_a_call = turn.must_call and not turn.has_called_client
     return prompts.assemble(
         t.address,
         t.agent.instructions,
         turn,
         tools,
         history,
-        constrained=bool(missed and not owes_a_call) or not tools,
+        constrained=bool(missed and not turn.owes_a_call) or not tools,
         max_output_tokens=t.tokens_left,
     )
 
@@ -219,7 +217,7 @@ def _judge(turn: Turn, answer: Answer) -> tuple[object, str | None]:
         return None, answer.problem
     if not answer.content.strip():
         return None, "The reply was empty."
-    if turn.must_call and not turn.has_called_client:
+    if turn.owes_a_call:
         return None, prompts.demand(turn.client_tools)
     if turn.response_schema is None:
         return None, None

@@ -35,6 +35,9 @@ class Ticket(Value, frozen=True):
     def is_overdue(self, at: float) -> bool:
         return self.deadline is not None and self.deadline <= at
 
+    def within_deadline(self, at: float) -> float:
+        return min(at, self.deadline or at)
+
     def nested(self, name: str, at: float) -> "Ticket":
         """For work that begins under this one, in a span of its own. `name` gives its id."""
         version, trace_id, span_id, flags = self.traceparent.split("-")

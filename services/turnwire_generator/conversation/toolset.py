@@ -185,6 +185,10 @@ class Catalogs:
     def latest(self, agent: str) -> tuple[str, ...]:
         return tuple([self._latest.get(name, "") for name in self._executors[agent]])
 
+    def whole(self, agent: str, snapshots: tuple[str, ...]) -> Toolset:
+        """The agent's tools, before a request narrows them or adds its own."""
+        return self.toolset(agent, snapshots, None, "", 0)
+
     def hook(self, path: str) -> HookSpec | None:
         executor, _, name = path.partition(".")
         catalog = self._snapshots.get(executor, {}).get(self._latest.get(executor, ""))
@@ -199,8 +203,8 @@ class Catalogs:
         depth: int = 0,
     ) -> Toolset:
         if not (client_tools or depth or narrowed_to is not None):
-            return self._whole(agent, snapshots)
-        whole = self.toolset(agent, snapshots, None, "", 0)
+            return self._put_together(agent, snapshots)
+        whole = self.whole(agent, snapshots)
         tools = dict((whole if narrowed_to is None else whole.narrow(narrowed_to)).tools)
         if depth:
             kinds = ("executor", "delegate") if depth < MAX_SUB_AGENT_DEPTH else ("executor",)
@@ -213,7 +217,7 @@ class Catalogs:
                 tools[declared["name"]] = _without_executor("client", **declared)
         return Toolset(tools, shadowed)
 
-    def _whole(self, agent: str, snapshots: tuple[str, ...]) -> Toolset:
+    def _put_together(self, agent: str, snapshots: tuple[str, ...]) -> Toolset:
         if silent := self.silent(agent):
             message = f"Executor {silent[0]!r} has never announced its tools. Is it running?"
             raise UnusableToolsError(ErrorCode.TOOLS_UNAVAILABLE, message)

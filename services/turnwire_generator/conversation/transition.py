@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from typing import Protocol, TypedDict, cast
 
 from turnwire_generator.conversation.approval_rules import MadeCall
-from turnwire_generator.conversation.commands import Command, Publish, Remember
+from turnwire_generator.conversation.commands import Command, Publish, Remember, StoreQueued
 from turnwire_generator.conversation.inputs import RequestArrived
-from turnwire_generator.conversation.state import MAIN, Address, Conversation, Thread, Turn
+from turnwire_generator.conversation.state import MAIN, Address, Conversation, Queued, Thread, Turn
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.toolset import Catalogs, Toolset
 from turnwire_generator.prompt import Basis, StoredMessage
@@ -17,7 +17,14 @@ from turnwire_generator.values import Value, replace
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.calls import ReplyTo
 from turnwire_schemas.config import AgentConfig, Config, ModelConfig
-from turnwire_schemas.events import Error, ErrorCode, Event, RequestRejected, Terminal
+from turnwire_schemas.events import (
+    Error,
+    ErrorCode,
+    Event,
+    RequestRejected,
+    RequestRepeated,
+    Terminal,
+)
 from turnwire_schemas.history import Setup
 
 
@@ -255,6 +262,10 @@ class Transition:
         lists = [kept for c in (self._before, self.conversation) for kept in (c.queue, c.scheduled)]
         return max([kept[-1].number + 1 for kept in lists if kept], default=0)
 
+    def enqueue(self, arrival: RequestArrived, queued: Queued) -> None:
+        self.conversation = replace(self.conversation, queue=(*self.conversation.queue, queued))
+        self.commands.append(StoreQueued(queued.number, arrival))
+
     def stamp(self, ticket: Ticket) -> Stamp:
         """For the next event to be published."""
         return {
@@ -276,6 +287,10 @@ class Transition:
     def publish(self, event: Event, ticket: Ticket) -> None:
         self.conversation = replace(self.conversation, seq=event.seq or 0)
         self.commands.append(Publish(event, ticket))
+
+    def answer_as_ended(self, ticket: Ticket, outcome: Terminal | None = None) -> None:
+        """Answer a repeat of a request that has ended."""
+        self.publish(RequestRepeated(**self.stamp(ticket), outcome=outcome, ended=True), ticket)
 
     def reject(self, ticket: Ticket, error: Error | str, call_id: str | None = None) -> None:
         """Answer a request that cannot apply. That alone does not bring a conversation about."""

@@ -27,20 +27,23 @@ class Repeat(NamedTuple):
 
 def add(t: Transition, call: OpenCall, wait: Dispatched) -> None:
     mark = wait.fingerprint or literal_fingerprint(call.tool, call.arguments)
-    added = UnknownOutcome(
-        call.id, call.tool, wait.executor, mark, t.turn.ticket, context=hooks.granted_context(t)
-    )
-    _keep(t, (*t.conversation.unknown_outcomes, added))
+    _keep(t, _with_call(t, call, wait, mark))
 
 
 def expect_late(t: Transition, call: OpenCall, wait: Dispatched) -> None:
     """Keep the latest deferred calls that ended in a known way without their result."""
-    added = UnknownOutcome(
-        call.id, call.tool, wait.executor, "", t.turn.ticket, context=hooks.granted_context(t)
-    )
-    every = *t.conversation.unknown_outcomes, added
+    every = _with_call(t, call, wait, "")
     dropped = [each.call_id for each in every if not each.fingerprint][:-MAX_BACKGROUND_CALLS]
     _keep(t, tuple([each for each in every if each.call_id not in dropped]))
+
+
+def _with_call(
+    t: Transition, call: OpenCall, wait: Dispatched, mark: str
+) -> tuple[UnknownOutcome, ...]:
+    added = UnknownOutcome(
+        call.id, call.tool, wait.executor, mark, t.turn.ticket, context=hooks.granted_context(t)
+    )
+    return *t.conversation.unknown_outcomes, added
 
 
 def repeated_by(t: Transition, call: OpenCall, tool: GrantedTool) -> Repeat | None:

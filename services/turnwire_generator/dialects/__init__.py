@@ -3,7 +3,7 @@
 from turnwire_generator.dialects.call_lists import TooLongError, check_call_count
 from turnwire_generator.dialects.choice import DialectChoice
 from turnwire_generator.dialects.dialect import Chat, Dialect, Template
-from turnwire_generator.dialects.families import DIALECTS, Family, family_of
+from turnwire_generator.dialects.families import DIALECTS, family_of
 from turnwire_generator.dialects.json_calls import read_arguments
 from turnwire_generator.dialects.literals import ParseError
 from turnwire_generator.dialects.parser import Reply, ReplyParser
@@ -14,7 +14,6 @@ __all__ = [
     "Chat",
     "Dialect",
     "DialectChoice",
-    "Family",
     "ParseError",
     "ReasoningStart",
     "Reply",

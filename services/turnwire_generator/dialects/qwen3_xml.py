@@ -8,12 +8,7 @@ from turnwire_generator.dialects.call_lists import check_call_count
 from turnwire_generator.dialects.dialect import Dialect, assistant_turn, flat_tool
 from turnwire_generator.dialects.literals import Cursor, CutOffError, ParseError, put_once
 from turnwire_generator.dialects.markers import defuse, prompt_json
-from turnwire_generator.dialects.signatures import (
-    AllowedTypes,
-    find_tool,
-    json_type,
-    parameters_of,
-)
+from turnwire_generator.dialects.signatures import AllowedTypes, find_tool, json_type, parameters_of
 from turnwire_generator.prompt import AssistantMessage, ToolCall, ToolOffer
 from turnwire_schemas.base import JsonObject
 

@@ -110,7 +110,7 @@ def refusal(status: int, body: bytes, retry_after: str | None) -> ModelError:
     said = text if blames_request else ""
     if status in (402, 404) or _is_spent(text):
         return unusable(message, said)
-    if status in (408, 429) or status >= 500:
+    if _is_passing(status):
         delay = _RETRY_DELAY.search(text)
         wait_s = _seconds(retry_after or (delay[1] if delay else None))
         outage: Outage = "rationing" if status == 429 else "fault"
@@ -122,8 +122,9 @@ def refusal(status: int, body: bytes, retry_after: str | None) -> ModelError:
 
 def refused_by_proxy(status: int) -> ModelError:
     message = f"The proxy answered {status}. Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
-    is_passing = status in (408, 429) or status >= 500
-    return ModelError(ErrorCode.MODEL_UNAVAILABLE, message) if is_passing else unusable(message)
+    if _is_passing(status):
+        return ModelError(ErrorCode.MODEL_UNAVAILABLE, message)
+    return unusable(message)
 
 
 def reported(error: Any) -> ModelError:
@@ -135,6 +136,10 @@ def reported(error: Any) -> ModelError:
     if _is_spent(said):
         return unusable(message, said)
     return ModelError(ErrorCode.MODEL_UNAVAILABLE, message, said=said)
+
+
+def _is_passing(status: int) -> bool:
+    return status in (408, 429) or status >= 500
 
 
 def _is_spent(text: str) -> bool:

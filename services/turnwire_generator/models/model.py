@@ -6,9 +6,7 @@ from yarl import URL
 
 from turnwire.errors import SetupError
 from turnwire.runtime.traceparent import trace_headers
-from turnwire_generator.dialects import (
-    ReasoningStart,
-)
+from turnwire_generator.dialects import ReasoningStart
 from turnwire_generator.models.errors import ModelError
 from turnwire_generator.models.requests import Requests
 from turnwire_generator.models.servers import Question, Servers, SilentCutError

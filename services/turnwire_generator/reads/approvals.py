@@ -54,7 +54,7 @@ def event_fields(name: str, conversation: Conversation, turn: Turn, call: OpenCa
     if ticket.parent_call_id:
         fields |= {"parent_call_id": ticket.parent_call_id, "agent": ticket.agent}
     if isinstance(wait, Timed):
-        fields["expires_at"] = moment(min(wait.expires_at, ticket.deadline or wait.expires_at))
+        fields["expires_at"] = moment(ticket.within_deadline(wait.expires_at))
     return fields
 
 

@@ -11,6 +11,7 @@ from turnwire_generator.conversation.waits import ForApproval, OpenCall
 from turnwire_generator.prompt import AssistantMessage, Correction, StoredMessage
 from turnwire_generator.state.store import Store
 from turnwire_schemas.base import JsonObject
+from turnwire_schemas.events import AFTER_PREFIX
 from turnwire_schemas.repeats import EarlierCall, likeliest
 from turnwire_schemas.requests import Message
 
@@ -85,7 +86,7 @@ def _outcomes(notes: Iterable[tuple[str, str]], tool: str) -> Iterator[EarlierCa
         told = _OUTCOME.match(note)
         if told and tool in (told["tool"], told["moved"]) and (told["id"] or request_id):
             yield EarlierCall(
-                call_id=told["id"] or request_id.removeprefix("after-"),
+                call_id=told["id"] or request_id.removeprefix(AFTER_PREFIX),
                 status=told["status"],
                 content=None if told["status"] == "outcome_unknown" else _unquoted(told["result"]),
                 in_background=bool(told["moved"]),

@@ -54,8 +54,7 @@ def page(view: View, query: SnapshotsQuery) -> Snapshots:
 
 def _wanted(view: View, name: str, user: str | None) -> Conversation | None:
     found = view.store.conversation(view.address(name), to_change=False)
-    holds_any = found.length or not found.is_idle
-    return found if holds_any and user in (None, found.user) else None
+    return found if not found.is_empty and user in (None, found.user) else None
 
 
 class _Reading:

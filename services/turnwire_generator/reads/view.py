@@ -33,7 +33,7 @@ class View:
     def conversation(self, conversation_id: str) -> Conversation:
         """Raises `QueryError` if it holds nothing."""
         found = self.store.conversation(self.address(conversation_id), to_change=False)
-        if found.is_idle and not found.length:
+        if found.is_empty:
             raise not_found()
         return found
 
