@@ -5,9 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import APIRouter, Request, Response
-from pydantic import ValidationError
 
-from turnwire.errors import TurnError
 from turnwire_gateway import sse
 from turnwire_gateway.api.access import Authenticated
 from turnwire_gateway.api.bodies import answer, read_body, takes
@@ -16,13 +14,7 @@ from turnwire_gateway.completions.answers import Chunk, ChunkChoice, Completion,
 from turnwire_gateway.completions.request import CompletionRequest
 from turnwire_gateway.fronts.leg import Leg
 from turnwire_gateway.fronts.run import Run
-from turnwire_gateway.fronts.serving import (
-    in_callers_terms,
-    is_retry,
-    refusal,
-    require_agent,
-    while_connected,
-)
+from turnwire_gateway.fronts.serving import is_retry, require_agent, respond
 
 _PREFIX = "chatcmpl-"
 
@@ -40,13 +32,7 @@ async def complete_a_chat(request: Request, access: Authenticated) -> Response:
     patience_s = require_agent(access, body.model).deadline_s
     run = Run(access, patience_s=patience_s, tokens=body.stream, is_unattended=True)
     leg = Leg(run, _PREFIX, is_retry=is_retry(request))
-    try:
-        if body.stream:
-            return await sse.relayed(_chunks(leg, body))
-        async with while_connected(request):
-            return await _whole(leg, body)
-    except (TurnError, ValidationError) as failure:
-        return refusal(in_callers_terms(failure, "messages"), leg)
+    return await respond(request, leg, body, streamed=_chunks, whole=_whole, said="messages")
 
 
 @router.get("/models", response_model=Models)

@@ -2,21 +2,26 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 from fastapi import Request, Response
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from turnwire.errors import TurnError
+from turnwire_gateway import sse
 from turnwire_gateway.api.access import Access
 from turnwire_gateway.api.bodies import answer
 from turnwire_gateway.errors import Problem, RefusalError, headers_of, status_of
 from turnwire_gateway.fronts.leg import Leg
+from turnwire_gateway.fronts.options import Options
 from turnwire_schemas.base import explain, unknown
 from turnwire_schemas.config import AgentConfig
 from turnwire_schemas.events import Error, ErrorCode
+
+Body = TypeVar("Body", bound=Options)
 
 _SAID = re.compile(r"(^|; )(?:history|messages|content)(?:\.\w+)*(?=: )")
 
@@ -33,8 +38,27 @@ def is_retry(request: Request) -> bool:
     return request.headers.get("x-stainless-retry-count", "").lstrip("0").isdecimal()
 
 
-def in_callers_terms(failure: TurnError | ValidationError, said: str) -> Error:
-    """Name the request's own fields, and not a `Message`'s. `said` is the one with its messages."""
+async def respond(
+    request: Request,
+    leg: Leg,
+    body: Body,
+    *,
+    streamed: Callable[[Leg, Body], sse.Frames],
+    whole: Callable[[Leg, Body], Awaitable[Response]],
+    said: str,
+) -> Response:
+    """Answer a request to one of OpenAI's APIs. `said` is the field with its messages."""
+    try:
+        if body.stream:
+            return await sse.relayed(streamed(leg, body))
+        async with _while_connected(request):
+            return await whole(leg, body)
+    except (TurnError, ValidationError) as failure:
+        return _refusal(_in_callers_terms(failure, said), leg)
+
+
+def _in_callers_terms(failure: TurnError | ValidationError, said: str) -> Error:
+    """Name the request's own fields, and not a `Message`'s."""
     if isinstance(failure, ValidationError):
         error = Error.of(ErrorCode.INVALID_REQUEST, explain(failure))
     elif (error := failure.error).code != ErrorCode.INVALID_REQUEST:
@@ -43,7 +67,7 @@ def in_callers_terms(failure: TurnError | ValidationError, said: str) -> Error:
     return error.model_copy(update={"message": message})
 
 
-def refusal(error: Error, leg: Leg) -> Response:
+def _refusal(error: Error, leg: Leg) -> Response:
     """OpenAI's clients retry by themselves, which could run the turn's tools again."""
     response = answer(Problem(error=error), status_of(error))
     should_retry = error.retryable and not leg.run.has_called
@@ -52,7 +76,7 @@ def refusal(error: Error, leg: Leg) -> Response:
 
 
 @asynccontextmanager
-async def while_connected(request: Request) -> AsyncIterator[None]:
+async def _while_connected(request: Request) -> AsyncIterator[None]:
     """Interrupt the block if the caller hangs up. The body must have been read."""
 
     async def interrupt() -> None:

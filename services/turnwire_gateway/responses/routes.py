@@ -5,22 +5,14 @@ from contextlib import asynccontextmanager, nullcontext
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ValidationError
 
-from turnwire.errors import TurnError
 from turnwire_gateway import sse
 from turnwire_gateway.api.access import Access, Authenticated
 from turnwire_gateway.api.bodies import answer, read_body, takes
 from turnwire_gateway.errors import RefusalError
 from turnwire_gateway.fronts.leg import Leg
 from turnwire_gateway.fronts.run import Run
-from turnwire_gateway.fronts.serving import (
-    in_callers_terms,
-    is_retry,
-    refusal,
-    require_agent,
-    while_connected,
-)
+from turnwire_gateway.fronts.serving import is_retry, require_agent, respond
 from turnwire_gateway.responses import answers
 from turnwire_gateway.responses.answers import ResponseObject
 from turnwire_gateway.responses.request import ResponseRequest, place_of
@@ -44,13 +36,7 @@ async def create_a_response(request: Request, access: Authenticated) -> Response
     patience_s = require_agent(access, body.model).deadline_s
     run = Run(access, patience_s=patience_s, tokens=body.stream, is_continued=True)
     leg = Leg(run, _PREFIX, is_retry=is_retry(request))
-    try:
-        if body.stream:
-            return await sse.relayed(_frames(leg, body))
-        async with while_connected(request):
-            return await _whole(leg, body)
-    except (TurnError, ValidationError) as failure:
-        return refusal(in_callers_terms(failure, "input"), leg)
+    return await respond(request, leg, body, streamed=_frames, whole=_whole, said="input")
 
 
 @router.get("/{response_id}", response_model=ResponseObject)
