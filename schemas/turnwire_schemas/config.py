@@ -143,6 +143,10 @@ class ModelConfig(Section):
         limits = [*map(self.sampling.get, OUTPUT_LIMITS), None if budget is None else budget or 1]
         return min([limit for limit in limits if limit and limit > 0], default=None)
 
+    def with_files_in(self, folder: Path) -> Self:
+        """For a process that does not run in the folder where its relative paths start."""
+        return self.model_copy(update={"ca_file": self.ca_file and folder / self.ca_file})
+
     @property
     def concurrency(self) -> int:
         return self.max_concurrency or (4 if self.api == "ollama" else 1024)

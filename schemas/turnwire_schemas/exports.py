@@ -87,7 +87,6 @@ class ExportError(ValueError):
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
-        self.line = line
 
 
 class Exported(NamedTuple):

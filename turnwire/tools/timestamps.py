@@ -14,9 +14,10 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from turnwire_schemas.checking.readings import COMPACT_DAY
+
 _DIGITS = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?")
-_DAY = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
-_UNIX_TIME = re.compile(rf"(?!{_DAY})(\d{{9,10}}|\d{{13}})(\.\d+)?")
+_UNIX_TIME = re.compile(rf"(?!{COMPACT_DAY})(\d{{9,10}}|\d{{13}})(\.\d+)?")
 """In seconds or milliseconds since 1973, as a request's context may hold one on purpose."""
 _READERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in (date, datetime)}
 

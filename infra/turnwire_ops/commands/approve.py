@@ -15,6 +15,7 @@ from turnwire.client.connection import Connection
 from turnwire.client.feed import Feed, read_event
 from turnwire.runtime import kafka
 from turnwire_ops.access import DEFAULT_ACCESS, AccessOptions
+from turnwire_ops.records import partitions_of
 from turnwire_ops.talk import decisions
 from turnwire_ops.talk.calls import Calls, PendingApproval
 from turnwire_ops.talk.reading import PATIENCE_S, go_by_events
@@ -99,8 +100,7 @@ async def _following(
         await read(reader.catch_up())
 
     query = ApprovalsQuery(call_id=call_id, limit=MAX_LIMIT)
-    async with kafka.Cluster.connect(settings) as cluster:
-        partitions = await cluster.partitions(settings.names.events(settings.client))
+    partitions = await partitions_of(settings, settings.names.events(settings.client))
     async with (
         Connection(settings, Feed()) as client,
         kafka.Reader.open(settings, partitions, from_end=True) as reader,

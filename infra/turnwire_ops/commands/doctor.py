@@ -70,8 +70,7 @@ def _examine(path: Path | None, access: AccessOptions) -> Iterator[Verdict]:
         project = running.root.parent if running and path == running.config else path.parent
         yield from _check_namespace(logins, config, project)
     for name, model in config.models.items():
-        ca_file = model.ca_file and path.parent / model.ca_file
-        verdict = asyncio.run(check_model(name, model.model_copy(update={"ca_file": ca_file})))
+        verdict = asyncio.run(check_model(name, model.with_files_in(path.parent)))
         yield with_fallbacks(verdict, name, config)
 
 

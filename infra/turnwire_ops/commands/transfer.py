@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import shutil
 import signal
 import sys
-import tempfile
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -18,6 +16,7 @@ from turnwire.client.feed import Feed
 from turnwire.errors import TurnError
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_ops.access import DEFAULT_ACCESS, AccessOptions
+from turnwire_ops.files import rereadable
 from turnwire_ops.terminal import err, line
 from turnwire_ops.transfer.checking import CheckedFile
 from turnwire_ops.transfer.erasing import start_erasing
@@ -100,7 +99,7 @@ async def _export(settings: KafkaSettings, ids: Sequence[str], user: str | None)
 
 
 async def _import(settings: KafkaSettings, path: Path) -> bool:
-    with _opened(path) as source, closing(CheckedFile(source)) as file:
+    with _opened(path) as given, rereadable(given) as source, closing(CheckedFile(source)) as file:
         with _refusing(path, "Nothing was stored."), Counter("Read") as counter:
             file.read(settings.limits, counter)
         async with Connection(settings, Feed()) as connection:
@@ -138,17 +137,8 @@ def _checked(ids: Sequence[str], user: str | None) -> list[str]:
     return [*dict.fromkeys(ids)]
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
-    """It is read more than once, so a pipe goes to a temporary file."""
-    with sys.stdin.buffer if path == _STDIN else path.open("rb") as file:
-        if file.seekable():
-            yield file
-            return
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
-            copy.seek(0)
-            yield copy
+def _opened(path: Path) -> BinaryIO:
+    return sys.stdin.buffer if path == _STDIN else path.open("rb")
 
 
 @contextmanager

@@ -102,7 +102,7 @@ def _missing_hooks(name: str, agent: AgentConfig, hooks: dict[str, list[str]]) -
 def _check_agent(agent: str, catalogs: Catalogs) -> Verdict:
     """Put its tools together as a generator would."""
     try:
-        toolset = catalogs.toolset(agent, catalogs.latest(agent), None)
+        toolset = catalogs.whole(agent, catalogs.latest(agent))
     except UnusableToolsError as unusable:
         return Verdict("failed", f"agent {agent}", str(unusable))
     return Verdict("ok", f"agent {agent}", f"may use {some(list(toolset.tools)) or 'no tools'}")

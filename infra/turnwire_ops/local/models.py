@@ -14,13 +14,12 @@ from urllib.parse import quote
 
 from turnwire.errors import SetupError
 from turnwire_ops.local.cache import cache_folder, filling
-from turnwire_ops.local.ollama import Ollama
+from turnwire_ops.local.ollama import DEFAULT_CONTEXT_TOKENS, Ollama
 from turnwire_ops.local.vllm import Vllm
 from turnwire_ops.terminal import err
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.config import DialectName, ModelConfig
 
-DEFAULT_CONTEXT_TOKENS = 4096
 GB = 10**9
 
 

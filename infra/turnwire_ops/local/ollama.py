@@ -20,12 +20,15 @@ from turnwire_ops.terminal import err, progress
 from turnwire_schemas.base import JsonObject
 
 VERSION = "0.24.0"
+DEFAULT_CONTEXT_TOKENS = 4096
 
 
 class Ollama:
     """Serves the models in the folder `store`, on loopback."""
 
-    def __init__(self, store: Path, *, log: Path, context_tokens: int = 4096) -> None:
+    def __init__(
+        self, store: Path, *, log: Path, context_tokens: int = DEFAULT_CONTEXT_TOKENS
+    ) -> None:
         self._port = free_port()
         self.url = f"http://{LOOPBACK}:{self._port}"
         env = basics("OLLAMA_", "CUDA_", "HIP_", "ROCR_", "LD_LIBRARY_PATH", "HTTPS_PROXY") | {

@@ -208,8 +208,8 @@ class Stack:
         for name, model in models.items():
             if name in self._models:
                 models[name] = self._models[name].resolve(model)
-            elif model.ca_file:
-                models[name] = model.model_copy(update={"ca_file": self._project / model.ca_file})
+            else:
+                models[name] = model.with_files_in(self._project)
         resolved = self._config.model_copy(update={"models": models}).model_dump(mode="json")
         write_private(self.folder.config, yaml.safe_dump(resolved, sort_keys=False))
 

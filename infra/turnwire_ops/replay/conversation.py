@@ -144,7 +144,7 @@ def _narrowing(turn: RecordedTurn, agent: str, stand_ins: StandIns) -> tuple[str
     if opening is None or opening.tools is None:
         return None
     catalogs, wanted = stand_ins.catalogs, opening.tools
-    names = catalogs.toolset(agent, catalogs.latest(agent), None, "", 0).tools
+    names = catalogs.whole(agent, catalogs.latest(agent)).tools
     if step and step.tools is not None and SEARCH.name not in step.tools:
         return tuple([name for name in names if name in step.tools])
     patterns = [*wanted, *map(bare, wanted)]

@@ -1,16 +1,14 @@
 """Replays a whole file. Conversations run side by side, and are reported in the file's order."""
 
 import asyncio
-import shutil
-import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 from turnwire.errors import SetupError
 from turnwire.runtime.config import load_config
+from turnwire_ops.files import rereadable
 from turnwire_ops.replay.conversation import ConversationReplay
 from turnwire_ops.replay.models import Models, first_choices, served
 from turnwire_ops.replay.report import Totals, TurnReport
@@ -39,7 +37,7 @@ def replay_export(file: Path, config: Path, on_turn: OnTurn, *, agent: str | Non
     if agent is not None and agent not in wanted.agents:
         raise SetupError(f"--agent: {unknown('agent', agent, wanted.agents)}")
     logs = StateFolder(config.parent / DEFAULT_FOLDER).logs
-    with _rereadable(file) as lines:
+    with _opened(file) as given, rereadable(given) as lines:
         setups = _checked(file, lines)
         lines.seek(0)
         with (
@@ -51,25 +49,14 @@ def replay_export(file: Path, config: Path, on_turn: OnTurn, *, agent: str | Non
             return runner.run(_replay(read_export(lines), tools, on_turn, agent))
 
 
-@contextmanager
-def _rereadable(file: Path) -> Iterator[IO[bytes]]:
-    with ExitStack() as opened:
-        try:
-            given = opened.enter_context(
-                (Path("/dev/stdin") if str(file) == "-" else file).open("rb")
-            )
-        except OSError as error:
-            raise SetupError(f"{file}: {error.strerror}.") from None
-        if given.seekable():
-            yield given
-        else:
-            copy = opened.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(given, copy)
-            copy.seek(0)
-            yield copy
+def _opened(file: Path) -> BinaryIO:
+    try:
+        return (Path("/dev/stdin") if str(file) == "-" else file).open("rb")
+    except OSError as error:
+        raise SetupError(f"{file}: {error.strerror}.") from None
 
 
-def _checked(file: Path, lines: IO[bytes]) -> Iterable[Setup]:
+def _checked(file: Path, lines: BinaryIO) -> Iterable[Setup]:
     try:
         return {k: s for each in read_export(lines) for k, s in each.setups.items()}.values()
     except ExportError as error:

@@ -99,6 +99,6 @@ def served(config: Config, *, project: Path, logs: Path) -> Iterator[Config]:
                 logs.mkdir(parents=True, exist_ok=True)
                 local = LocalModel(model, log=logs / f"replay-{model.engine}-{number}.log")
                 models[name] = running.enter_context(local).resolve(model)
-            elif model.ca_file:
-                models[name] = model.model_copy(update={"ca_file": project / model.ca_file})
+            else:
+                models[name] = model.with_files_in(project)
         yield config.model_copy(update={"models": models})

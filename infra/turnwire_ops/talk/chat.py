@@ -22,6 +22,7 @@ from turnwire_ops.talk.view import TurnView
 from turnwire_ops.terminal import err, line
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.events import (
+    AFTER_PREFIX,
     AgentChanged,
     ConversationErased,
     RequestRejected,
@@ -141,7 +142,7 @@ class TerminalChat:
                 self._is_handed_over = isinstance(event, AgentChanged)
             case ToolBackgrounded() if is_own:
                 self._background[event.call_id] = event.tool
-                self._own.add(f"after-{event.call_id}")
+                self._own.add(AFTER_PREFIX + event.call_id)
             case ToolFinished():
                 self._background.pop(event.call_id, None)
             case TurnStarted():

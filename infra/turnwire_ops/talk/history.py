@@ -10,6 +10,7 @@ from turnwire.client.feed import read_event
 from turnwire.runtime import kafka
 from turnwire.runtime.settings import KafkaSettings
 from turnwire.runtime.traceparent import trace_id_of
+from turnwire_ops.records import partitions_of
 from turnwire_schemas.events import Event
 
 _BEFORE_MS, _AFTER_MS = 1000, 3000
@@ -46,8 +47,7 @@ async def events_at(
 async def _reading(
     settings: KafkaSettings, conversation_id: str
 ) -> AsyncIterator[tuple[kafka.Reader, TopicPartition]]:
-    async with kafka.Cluster.connect(settings) as cluster:
-        partitions = await cluster.partitions(settings.names.events(settings.client))
+    partitions = await partitions_of(settings, settings.names.events(settings.client))
     home = partitions[kafka.partition_of(_key(conversation_id).decode(), len(partitions))]
     async with kafka.Reader.open(settings, [home]) as reader:
         yield reader, home

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import sys
+import termios
+import tty
 from contextlib import suppress
 
 from turnwire_ops.terminal import err
@@ -28,11 +30,8 @@ async def discard_typing() -> bool:
     Returns:
         Whether there was any.
     """
-    if sys.platform == "win32" or not sys.stdin.isatty():
+    if not sys.stdin.isatty():
         return False
-    import termios
-    import tty
-
     terminal, has_typed = sys.stdin.fileno(), False
     mode = termios.tcgetattr(terminal)
     try:

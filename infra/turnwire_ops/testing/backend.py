@@ -8,8 +8,10 @@ from typing import Any
 from turnwire import Client, Results, ToolError
 from turnwire.client import TurnOptions
 from turnwire.runtime import kafka
+from turnwire_ops.records import partitions_of
 from turnwire_ops.testing.turn import Turn
 from turnwire_schemas.events import (
+    AFTER_PREFIX,
     ApprovalRequested,
     Event,
     MessageScheduled,
@@ -44,7 +46,9 @@ class Backend:
         return await self._see_through(items, approve, answers)
 
     async def turn_after(self, call: OpenCall, *, approve: bool | None, answers: Answers) -> Turn:
-        return await self._see_through(self._events_of(_after(call)), approve, answers)
+        return await self._see_through(
+            self._events_of(AFTER_PREFIX + call.call_id), approve, answers
+        )
 
     async def decide(self, call: OpenCall, *, approve: bool) -> None:
         decide = self._client.approve if approve else self._client.reject
@@ -72,8 +76,7 @@ class Backend:
                         f"{call.tool} was not deferred. It ended as {event.status}: {event.content}"
                     )
         settings = self._client.settings
-        async with kafka.Cluster.connect(settings) as cluster:
-            partitions = await cluster.partitions(settings.names.events(settings.client))
+        partitions = await partitions_of(settings, settings.names.events(settings.client))
         return called, f"{call.call_id}.{kafka.partition_of(call.conversation_id, len(partitions))}"
 
     async def erase_unfinished(self) -> None:
@@ -115,7 +118,7 @@ class Backend:
         if isinstance(event, Terminal):
             self._unfinished.pop(event.request_id, None)
         elif isinstance(event, ToolBackgrounded):
-            self._unfinished[_after(event)] = event.conversation_id
+            self._unfinished[AFTER_PREFIX + event.call_id] = event.conversation_id
         elif isinstance(event, TurnStarted | MessageScheduled):
             self._unfinished[event.request_id] = event.conversation_id
 
@@ -133,11 +136,6 @@ class Backend:
         except TimeoutError:
             last = f" Its last event is {seen[-1]!r}." if seen else ""
             raise TimeoutError(f"{failure} within {self._timeout_s} s.{last}") from None
-
-
-def _after(call: OpenCall) -> str:
-    """The `request_id` of the turn that tells of a background call's end."""
-    return f"after-{call.call_id}"
 
 
 def _outcome(answer: Any, call: ToolCalled | ToolRequested) -> tuple[Any, bool]:

@@ -16,8 +16,9 @@ _PYTHON = re.compile(rf"""\"(?:[^"\\]|\\.)*+"?|'([^'\\]*+)'|{"|".join(_WORDS)}""
 _ISO_8601 = re.compile(
     r"(?:19|20)\d\d-?\d\d-?\d\d([T ]\d\d(?::?\d\d){0,2}(?:Z|[+-]\d\d(?::?\d\d)?)?)?", re.ASCII
 )
-_DAY = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
-_UNIX_TIME = re.compile(rf"(?!{_DAY})(?:\d{{9,10}}(?:\.\d{{1,6}})?|\d{{13}})", re.ASCII)
+COMPACT_DAY = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+"""A date with no hyphens, such as `20260314`."""
+_UNIX_TIME = re.compile(rf"(?!{COMPACT_DAY})(?:\d{{9,10}}(?:\.\d{{1,6}})?|\d{{13}})", re.ASCII)
 """In seconds or milliseconds. Other counts of digits are as likely a date with no hyphens."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
