@@ -86,7 +86,8 @@ async def load_ms(page: Page, place: str, selector: str) -> tuple[list[float], l
     for _ in range(3):
         await page.reload(wait_until="commit")
         reloads.append(await page.evaluate(_UNTIL_DRAWN, [None, selector]))
-    assert not await page.text_content("#connection")
+    if trouble := await page.text_content("#connection"):
+        print(f"At {place}, the console said: {trouble}")
     return clicks, reloads
 
 

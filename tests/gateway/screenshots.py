@@ -37,7 +37,8 @@ async def bank_site(tmp_path_factory):
 
 
 async def fill_with_work(bank):
-    ended = (turn for turn in history(20_000) if b'"type":"turn.' in turn[1][-1].value)
+    turns = history(20_000, spans_s=[4000])
+    ended = (turn for turn in turns if b'"type":"turn.' in turn[1][-1].value)
     await publish(bank.settings("generator"), ended)
     says, send = bank.site.model.says, bank.web.post
     picture = [{"type": "text", "text": "What is this charge?"}, PICTURE]
@@ -78,12 +79,11 @@ async def visit_each_page(page, site):
     for link in await page.locator("nav a[href^='#']").all():
         await link.click()
         yield (await link.get_attribute("href")).removeprefix("#/")
-    for name, place in {
-        "week": "overview?range=7d",
-        "failed": "turns?state=failed&model=large",
-    }.items():
-        await page.goto(f"{site.gateway.url}/#/{place}")
-        yield name
+    await page.goto(f"{site.gateway.url}/#/turns?state=failed&model=large")
+    yield "failed"
+    await page.goto(f"{site.gateway.url}/#/overview?range=15m")
+    await page.get_by_label("By model").scroll_into_view_if_needed()
+    yield "groups"
     for name in ("customer-1187", "customer-5012", "customer-7741"):
         await page.goto(f"{site.gateway.url}/#/conversations/web/{name}")
         await expect(page.locator(".waterfall").first).to_be_visible()

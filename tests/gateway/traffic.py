@@ -40,14 +40,14 @@ class Published(NamedTuple):
     headers: list[tuple[str, bytes]]
 
 
-def history(conversations, *, clients=CLIENTS, first_seq=1):
+def history(conversations, *, clients=CLIENTS, first_seq=1, spans_s=(900, 3600, 86_400, 6 * 86_400)):
     """Yield a client and a turn's events for each of `stored-0`, `stored-1`…, the oldest first.
 
-    A quarter each are spread over the last 15 minutes, hour, day and six days.
+    An equal share of them is spread over each of the spans, which all end now.
     """
     dice, now, times = random.Random(0), time.time(), []
     while len(times) < conversations:
-        at = now - _LONGEST_S - dice.random() * (900, 3600, 86_400, 6 * 86_400)[len(times) % 4]
+        at = now - _LONGEST_S - dice.random() * spans_s[len(times) % len(spans_s)]
         if dice.random() < 0.75 + 0.25 * math.sin(at / 400):
             times.append(at)
     for number, at in enumerate(sorted(times)):

@@ -3,10 +3,11 @@
 // Only the marks are SVG, stretched to fit. The labels are text beside it, so they keep their size.
 
 import { h, show, svg } from "./dom.js";
+import { duration } from "./format.js";
 
 const HEIGHT = 100;
 const GAP = 0.2;
-/** So that one failure among thousands can be seen. */
+/** So that a rare failure can be seen. No part takes more than a twentieth of its bar for that. */
 const LEAST_HEIGHT = 1.5;
 const DAY_S = 86_400;
 
@@ -31,17 +32,19 @@ export class Chart {
     this.#view = view;
     const { steps, step_s, headline, series, blank } = view;
     const columns = steps.map((step) => series.map(({ value }) => value(step)));
-    const reach = (values) => (this.lines ? Math.max(...values) : values.reduce((a, b) => a + b, 0));
+    const reach = (values) => (this.lines ? Math.max(...values) : sum(values));
     const most = Math.max(0, ...columns.map(reach));
     const top = roundUp(most);
-    const heights = columns.map((values) => values.map((value) => heightOf(value, top)));
+    const heights = columns.map((values) => heightsOf(values, top));
     const frame = { viewBox: `0 0 ${steps.length} ${HEIGHT}`, preserveAspectRatio: "none" };
     const marks = (this.lines ? linesOf : barsOf)(heights, series);
     const scale = [top, top / 2].map((value) => h("span", most > 0 && this.format(value)));
     const times = [0, Math.floor(steps.length / 2)].map((n) => timeOf(steps[n].start, step_s));
     const pointed = steps[this.#pointed];
+    const each = duration(1000 * step_s).replace(".0", "");
+    const when = pointed ? `${each} from ${timeOf(pointed.start, step_s)}` : `steps of ${each}`;
     show(this.element, [
-      h(".line", h("h2", this.title), pointed && h("span.muted", timeOf(pointed.start, step_s))),
+      h(".line", h("h2", this.title), h("span.muted", when)),
       h("p.headline", headline),
       h(".plot", [
         h(".scale.muted", scale),
@@ -49,7 +52,7 @@ export class Chart {
         h("p.blank.muted", !most && blank),
         h(".times.muted", [...times, "now"].map((text) => h("span", text))),
       ]),
-      h(".legend", series.map((each) => this.#entry(each, pointed))),
+      h(".legend", series.map((one) => this.#entry(one, pointed))),
     ]);
   }
 
@@ -75,8 +78,14 @@ export class Chart {
   }
 }
 
-function heightOf(value, top) {
-  return value && Math.max(LEAST_HEIGHT, (HEIGHT * value) / top);
+function heightsOf(values, top) {
+  const whole = Math.max(LEAST_HEIGHT, (HEIGHT * sum(values)) / top);
+  const least = Math.min(LEAST_HEIGHT, whole / 20);
+  return values.map((value) => value && Math.max(least, (whole * value) / sum(values)));
+}
+
+function sum(values) {
+  return values.reduce((a, b) => a + b, 0);
 }
 
 function barsOf(heights, series) {

@@ -43,7 +43,8 @@ export class ToolsPage {
 
 function nameOf({ tool, executor, answered_by, statuses }) {
   const source = executor || answered_by || (statuses.ok ? "built in" : "never dispatched");
-  return [h("code.tool", spelled(tool)), h(".muted", source)];
+  const words = spelled(tool).split(/(?<=[_.-])/).map((word) => [word, h("wbr")]);
+  return [h("code.tool", words), h(".muted", source)];
 }
 
 function errorsOf(use) {

@@ -100,7 +100,7 @@ function rowOf(turn) {
     agent,
     model,
     turn.seconds !== null && seconds(turn.seconds),
-    turn.tokens && `${count(turn.tokens)} tokens`,
+    turn.tokens && `${count(turn.tokens)}\u00a0tokens`,
   ];
   const outcome = h(".badges", badge(state), code && h("code.problem", code));
   return h("a.row", { key: keyOf(turn), href: linkTo(client, id, { turn: request_id }) }, [
