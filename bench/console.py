@@ -5,13 +5,14 @@ is written straight to the events topics. The turns that arrive meanwhile are re
 """
 
 import asyncio
-import statistics
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from statistics import median
 
 import aiohttp
+import psutil
 import uvloop
 from playwright.async_api import Page
 
@@ -31,7 +32,7 @@ from turnwire_schemas.requests import Message
 
 _CLIENTS = ("default", "mobile", "kiosk")
 _TURNS_A_SECOND, _APPROVALS = 100, 100
-_LOADS = 7
+_LOADS, _RELOADS = 7, 3
 _TARGET_MS = 300
 
 _PAGES = {
@@ -53,11 +54,22 @@ _UNTIL_DRAWN = """async ([hash, selector]) => {
 }"""
 
 
+def cpu_s() -> float:
+    """Of this process and all that it has started."""
+    own, total = psutil.Process(), 0.0
+    for process in (own, *own.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
 @contextmanager
 def stage(name: str) -> Iterator[None]:
-    began = time.perf_counter()
+    began, spent = time.perf_counter(), cpu_s()
     yield
-    print(f"{name}: {time.perf_counter() - began:.0f} s", flush=True)
+    print(
+        f"{name}: {time.perf_counter() - began:.0f} s, {cpu_s() - spent:.0f} s of CPU", flush=True
+    )
 
 
 async def send_turns(rate: int) -> None:
@@ -77,18 +89,29 @@ def arriving(lab: Lab, rig: Rig) -> Iterator[Process]:
         yield backend
 
 
-async def load_ms(page: Page, place: str, selector: str) -> tuple[list[float], list[float]]:
-    """From a click on its link, and from a reload, until its content is drawn."""
-    clicks, reloads = [], []
+async def load_ms(page: Page, place: str, selector: str) -> tuple[float, float, float, float]:
+    """Until its content is drawn: the median and the slowest from a click on its link, the median
+    CPU time of the page's thread meanwhile, and the median from a reload."""
+    tools = await page.context.new_cdp_session(page)
+    await tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    async def thread_ms() -> float:
+        metrics = (await tools.send("Performance.getMetrics"))["metrics"]
+        return next(1000 * each["value"] for each in metrics if each["name"] == "ThreadTime")
+
+    clicks, spent, reloads = [], [], []
     for _ in range(_LOADS):
         await page.evaluate(_UNTIL_DRAWN, ["#/nowhere", "main > .sheet > .empty"])
+        before = await thread_ms()
         clicks.append(await page.evaluate(_UNTIL_DRAWN, [f"#/{place}", selector]))
-    for _ in range(3):
+        spent.append(await thread_ms() - before)
+    await tools.detach()
+    for _ in range(_RELOADS):
         await page.reload(wait_until="commit")
         reloads.append(await page.evaluate(_UNTIL_DRAWN, [None, selector]))
     if trouble := await page.text_content("#connection"):
         print(f"At {place}, the console said: {trouble}")
-    return clicks, reloads
+    return median(clicks), max(clicks), median(spent), median(reloads)
 
 
 async def check_figures(rig: Rig, operator: Caller) -> int:
@@ -116,12 +139,12 @@ async def check_figures(rig: Rig, operator: Caller) -> int:
 
 
 async def prepare(rig: Rig, count: int) -> Service:
-    """Return a gateway that has indexed it all."""
-    with stage("Storing the conversations"):
+    """Return the gateway, which may not have indexed it all yet."""
+    with stage(f"Storing {count:,} conversations"):
         await fill(rig, count)
     arguments = ["gateway", "--credentials", "credentials"]
     gateway = Service(rig, "client.default", 0, arguments, {})
-    with stage("Writing and indexing their turns"):
+    with stage("Writing their turns"):
         await publish(
             rig.kafka_settings("generator"), history(count, clients=_CLIENTS, first_seq=2)
         )
@@ -131,68 +154,51 @@ async def prepare(rig: Rig, count: int) -> Service:
             for number in range(_APPROVALS):
                 renewal = plan(call("renew_loan", loan_id="L-1001"))
                 await client.send(Message(content=renewal, conversation_id=f"waiting-{number}"))
-        await gateway.ready()
+        await until(lambda: gateway.get("/healthz"), timeout_s=120)
     return gateway
 
 
+async def time_pages(lab: Lab, rig: Rig, operator: Caller, token: str) -> bool:
+    async def turns_so_far() -> int:
+        status, overview = await operator.get("/v1/overview", agent="helper")
+        return overview["total"]["turns"] if status == 200 else 0
+
+    async def is_under_way() -> bool:
+        return await turns_so_far() > 10 * _TURNS_A_SECOND
+
+    with stage("Indexing the rest"):
+        await until(turns_so_far, timeout_s=600)
+    async with chromium() as browser, watched_page(browser, None, origin=operator.url) as page:
+        await sign_in_with(page, token, operator.url)
+        with arriving(lab, rig):
+            await until(is_under_way)
+            began, before = time.perf_counter(), await turns_so_far()
+            times = {name: await load_ms(page, *each) for name, each in _PAGES.items()}
+            rate = (await turns_so_far() - before) / (time.perf_counter() - began)
+    print_table(
+        ("Page", "Median", "Slowest", "The page's CPU", "Median of a reload"),
+        *((name, *(f"{ms:.0f} ms" for ms in figures)) for name, figures in times.items()),
+    )
+    print(f"\nMeanwhile, {rate:.0f} turns ended a second.")
+    return rate > 0.95 * _TURNS_A_SECOND and all(ms < _TARGET_MS for ms, *_ in times.values())
+
+
 async def measure(lab: Lab, count: int) -> bool:
-    models = {
-        name: {"url": lab.model_url, "name": "scripted", "price": price.model_dump()}
-        for name, price in PRICES.items()
-    }
-    config = {
-        "models": models,
-        "agents": {"helper": {"model": "large", "tools": ["kit.*"]}},
-        "clients": {name: {} for name in _CLIENTS},
-        "gateway": {"operators": {"ada": {"role": "approve"}}},
-    }
-    async with lab.turnwire(**config) as rig:
+    model = {"url": lab.model_url, "name": "scripted"}
+    async with lab.turnwire(
+        models={name: model | {"price": price.model_dump()} for name, price in PRICES.items()},
+        agents={"helper": {"model": "large", "tools": ["kit.*"]}},
+        clients={name: {} for name in _CLIENTS},
+        gateway={"operators": {"ada": {"role": "approve"}}},
+    ) as rig:
         gateway = await prepare(rig, count)
-        url, token = (
-            f"http://127.0.0.1:{gateway.port}",
-            rig.credentials["operator.ada"]["TURNWIRE_API_KEY"],
-        )
+        token = rig.credentials["operator.ada"]["TURNWIRE_API_KEY"]
         async with aiohttp.ClientSession(headers={"authorization": f"Bearer {token}"}) as session:
-            operator = Caller(session, url)
-
-            async def turns_so_far() -> int:
-                status, overview = await operator.get("/v1/overview", agent="helper")
-                return overview["total"]["turns"] if status == 200 else 0
-
-            async def is_under_way() -> bool:
-                return await turns_so_far() > 10 * _TURNS_A_SECOND
-
-            with stage("Catching up"):
-                await until(turns_so_far, timeout_s=600)
-            async with chromium() as browser, watched_page(browser, None, origin=url) as page:
-                await sign_in_with(page, token, url)
-                with arriving(lab, rig):
-                    await until(is_under_way)
-                    began, before = time.perf_counter(), await turns_so_far()
-                    times = {name: await load_ms(page, *each) for name, each in _PAGES.items()}
-                    rate = (await turns_so_far() - before) / (time.perf_counter() - began)
-            print_table(
-                (f"Among {count:,} conversations", "Median", "Slowest", "Median of a reload"),
-                *(
-                    (
-                        name,
-                        *(
-                            f"{ms:.0f} ms"
-                            for ms in (
-                                statistics.median(clicks),
-                                max(clicks),
-                                statistics.median(reloads),
-                            )
-                        ),
-                    )
-                    for name, (clicks, reloads) in times.items()
-                ),
-            )
-            print(f"\nMeanwhile, {rate:.0f} turns ended a second.")
+            operator = Caller(session, f"http://127.0.0.1:{gateway.port}")
+            is_fast = await time_pages(lab, rig, operator, token)
             with stage("Counting the events"):
                 print(f"The figures equal a count of {await check_figures(rig, operator):,} turns.")
-    is_fast = all(statistics.median(clicks) < _TARGET_MS for clicks, _ in times.values())
-    return is_fast and rate > 0.95 * _TURNS_A_SECOND
+    return is_fast
 
 
 if __name__ == "__main__":

@@ -40,7 +40,9 @@ class Published(NamedTuple):
     headers: list[tuple[str, bytes]]
 
 
-def history(conversations, *, clients=CLIENTS, first_seq=1, spans_s=(900, 3600, 86_400, 6 * 86_400)):
+def history(
+    conversations, *, clients=CLIENTS, first_seq=1, spans_s=(900, 3600, 86_400, 6 * 86_400)
+):
     """Yield a client and a turn's events for each of `stored-0`, `stored-1`…, the oldest first.
 
     An equal share of them is spread over each of the spans, which all end now.
