@@ -48,6 +48,18 @@ async def fail_and_go_on(bank, name):
     return failed
 
 
+def writer(bank, name):
+    """Publishes events of one conversation, each a type and its fields, as a generator would."""
+    topic = Topic()
+
+    async def write(*events):
+        records = [topic.event(name, kind, at=time.time(), **fields) for kind, fields in events]
+        published = [Published(name, each.value, each.headers) for each in records]
+        await publish(bank.settings("generator"), [("web", published)])
+
+    return write
+
+
 async def recounted(bank):
     prices = {name: model.price for name, model in bank.site.config.models.items()}
     return await Recount.of_topics([bank.settings()], prices)
@@ -70,9 +82,12 @@ async def test_the_overview_equals_a_count_of_the_events_and_leads_to_its_turns(
     failures, turn = page.get_by_label("Failures"), page.locator(".row", has_text=name)
     step = max(n for n, each in enumerate(overview["steps"]) if each["failed"])
     since = overview["steps"][step]["start"].replace(":", "%3A")
+    bar = failures.locator(f"a.slot[href*='since={since}']")
+    await bar.hover()
+    await expect(failures.locator(".reading")).to_have_text(str(overview["steps"][step]["failed"]))
     for link, turns in [
         (failures.get_by_role("link", name="step_limit"), 1),
-        (failures.locator(f"a.slot[href*='since={since}']"), 1),
+        (bar, 1),
         (row.get_by_role("link").nth(1), 2),
         (page.get_by_label("Cost", exact=True).get_by_role("link").first, 2),
     ]:
@@ -148,21 +163,24 @@ async def test_turns_hold_still_under_the_pointer(page, bank):
     await expect(rows).to_contain_text(["Third", "Second", "First"])
 
 
-async def test_a_refused_turn_is_listed_with_its_message(page, bank):
-    name = bank.new_name()
-    await send(bank, name, tool_choice="required")
-    for place in (f"conversations?prefix={name}", "turns?code=invalid_request"):
+async def test_a_refused_turn_and_a_queued_one_are_listed_with_their_messages(page, bank, name):
+    refused, write = bank.new_name(), writer(bank, name)
+    await send(bank, refused, tool_choice="required")
+    for place in (f"conversations?prefix={refused}", "turns?code=invalid_request"):
         await visit(page, bank, place)
-        await expect(page.locator(".row", has_text=name)).to_contain_text(MARKUP)
+        await expect(page.locator(".row", has_text=refused)).to_contain_text(MARKUP)
+    await write(("message.queued", {"content": MARKUP, "received_at": "2027-01-01T00:00:00Z"}))
+    await page.get_by_label("Error code").clear()
+    await page.get_by_label("Any state").select_option("queued")
+    await expect(page.locator(".row", has_text=name)).to_contain_text(f"queued{MARKUP}")
+    _, transcript = await bank.web.get(at(name, "transcript"))
+    await write(("conversation.erased", {}))
+    assert transcript["conversation"]["state"] == "running"
 
 
 async def test_the_tools_table_counts_runs_sorts_scrolls_and_stays(page, bank, name):
-    topic, long_names = Topic(), [f"look_up_a_very_long_name_{'x' * 60}_{end}" for end in "ab"]
-
-    async def write(*events):
-        records = [topic.event(name, kind, at=time.time(), **fields) for kind, fields in events]
-        published = [("web", [Published(name, each.value, each.headers) for each in records])]
-        await publish(bank.settings("generator"), published)
+    write = writer(bank, name)
+    long_names = [f"look_up_a_very_long_name_{'x' * 60}_{end}" for end in "ab"]
 
     def calling(number, tool, agent, executor, status):
         ids = {"call_id": f"{name}-{number}", "tool": tool, "agent": agent}
@@ -206,7 +224,6 @@ async def test_no_page_is_wider_than_a_phone(page, bank):
         await expect(page.locator(".sheet")).to_have_js_property("scrollWidth", PHONE["width"])
 
 
-@pytest.mark.slow
 async def test_an_index_of_an_earlier_schema_is_rebuilt_with_every_figure(bank):
     await fail_and_go_on(bank, bank.new_name())
     site, earlier = bank.site, "CREATE TABLE bookmarks (topic, partition, offset, timestamp);"

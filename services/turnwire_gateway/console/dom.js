@@ -70,11 +70,6 @@ export function empty(title, advice) {
   return h(".empty", h("strong", title), h("p.muted", advice));
 }
 
-export function table(headings, rows) {
-  const body = rows.map((cells) => h("tr", cells.map((cell) => h("td", cell))));
-  return h("table", h("thead", h("tr", headings.map((text) => h("th", text)))), h("tbody", body));
-}
-
 /** Open a dialog over the page, where nothing that happens behind it can move it. */
 export function dialog(title, ...children) {
   const close = button(".quiet", "Close", () => element.close());
