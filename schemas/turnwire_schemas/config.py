@@ -72,6 +72,11 @@ class Price(Section):
     output: float = Field(ge=0, allow_inf_nan=False)
     """For output tokens."""
 
+    def of(self, read: int, cached: int, written: int) -> float:
+        """A server counts cached tokens among those that it has read."""
+        cached, cached_price = min(cached, read), self.input if self.cached is None else self.cached
+        return ((read - cached) * self.input + cached * cached_price + written * self.output) / 1e6
+
 
 class ModelConfig(Section):
     api: Literal["openai", "ollama"] = "openai"

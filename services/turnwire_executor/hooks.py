@@ -78,7 +78,7 @@ class HookRunner(Runner):
     async def _answers(self, call: Call, texts: list[HookText]) -> list[Any]:
         """One text after another. A plain function does all it can in one trip to its thread."""
         calls = (
-            self._tool.run(self._tool.bind({self._argument: t.text}, self._context(call, t.source)))
+            self.tool.run(self.tool.bind({self._argument: t.text}, self._context(call, t.source)))
             for t in texts
         )
         answers: list[Any] = []

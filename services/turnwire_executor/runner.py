@@ -86,7 +86,7 @@ class Runner:
         self.spec = _masked(tool.spec, mask)
         self.is_async = is_async(tool.function)
         self.slots = Slots(tool.max_concurrency)
-        self._tool = tool
+        self.tool = tool
         self._resources = resources
         self._mask = mask
         self._tracing = tracing
@@ -140,9 +140,9 @@ class Runner:
         if self.spec.needs_approval and not call.approved:
             return "rejected", "This tool needs approval, which the call lacks. It did not run."
         try:
-            if problem := self._tool.validator.problem(call.arguments):
+            if problem := self.tool.validator.problem(call.arguments):
                 raise ValueError(problem)
-            arguments = self._tool.bind(call.arguments, ctx)
+            arguments = self.tool.bind(call.arguments, ctx)
         except Exception as error:  # A tool's own pydantic validators can raise anything.
             return "invalid", f"Invalid arguments for {call.tool}: {error}"
         return await self._try(partial(self._attempt, call, arguments), traceparent, may_retry)
@@ -171,7 +171,7 @@ class Runner:
                 await asyncio.sleep(backoffs.pop(0))
                 if may_retry():
                     continue
-            return failure(effect, f"The {self._tool.kind} failed with an internal error.")
+            return failure(effect, f"The {self.tool.kind} failed with an internal error.")
 
     def _report(self, error: BaseException, traceparent: str) -> None:
         log.exception("A tool raised", tool=self.spec.name, traceparent=traceparent)
@@ -192,11 +192,11 @@ class Runner:
     async def _invoke(self, arguments: dict[str, Any], writer: ResultWriter) -> str:
         def run() -> Any:
             """A cursor or a lazy query can be read only on the thread that made it."""
-            value = self._tool.run(arguments)
+            value = self.tool.run(arguments)
             is_unfinished = inspect.isawaitable(value) or inspect.isasyncgen(value)
             return value if is_unfinished else writer.write(value)
 
-        value = self._tool.run(arguments) if self.is_async else await self._on_thread(run)
+        value = self.tool.run(arguments) if self.is_async else await self._on_thread(run)
         while inspect.isawaitable(value):  # A decorator may hand on the function's coroutine.
             value = await value
         if inspect.isgenerator(value):
@@ -215,7 +215,7 @@ class Runner:
             yield trace.INVALID_SPAN
             return
         parent = _propagator.extract({"traceparent": traceparent, "tracestate": tracestate})
-        name = f"execute_{self._tool.kind} {call.tool}"
+        name = f"execute_{self.tool.kind} {call.tool}"
         attributes = {"gen_ai.conversation.id": call.reply_to.conversation_id, **self._about(call)}
         with self._tracer.start_as_current_span(name, parent, attributes=attributes) as span:
             yield span

@@ -37,10 +37,9 @@ class ServedTools:
 
     def replace(self, toolbox: Toolbox) -> None:
         """A tool that is the same object as before keeps its runner, and so its slots."""
-        kept = {id(runner.spec): runner for runner in self.runners.values()}
+        kept = {runner.tool: runner for runner in self.runners.values()}
         self.runners = {
-            tool.spec.name: kept.get(id(tool.spec))
-            or Runner(tool, resources, self.mask, self._tracing)
+            tool.spec.name: kept.get(tool) or Runner(tool, resources, self.mask, self._tracing)
             for tool, resources in toolbox.items()
         }
         self.remember(self.catalog)

@@ -27,6 +27,14 @@ def serving(*declared, tracing=None):
     return served
 
 
+def test_a_tool_that_is_listed_again_keeps_its_slots():
+    kept, other = (tool(name=name, description="Looks.")(lambda: "") for name in ("kept", "other"))
+    served = serving(kept)
+    slots = served.runners["kept"].slots
+    served.replace({kept: None, other: None})
+    assert served.runners["kept"].slots is slots
+
+
 async def run(declared, *texts, context=None, tracing=None, may_retry=False):
     sources = ["message", "history", "result"]
     call = Call(

@@ -17,6 +17,8 @@ from aiokafka.record.memory_records import MemoryRecords, _MemoryRecordsPy
 
 from turnwire_schemas.limits import MAX_BATCH_BYTES
 
+Target = tuple[str, int]
+"""A topic and one of its partitions."""
 Content = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
 """A record's key, value and headers."""
 

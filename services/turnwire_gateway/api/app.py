@@ -13,17 +13,14 @@ from turnwire_gateway.agui import routes as agui
 from turnwire_gateway.api import amending, figures, live, pages, reading, sending
 from turnwire_gateway.api.bodies import answer
 from turnwire_gateway.completions import routes as completions
-from turnwire_gateway.completions.request import CompletionRequest
 from turnwire_gateway.errors import Problem, headers_of, status_of
 from turnwire_gateway.gateway import Gateway
 from turnwire_gateway.reference import document_of
 from turnwire_gateway.responses import routes as responses
-from turnwire_gateway.responses.request import ResponseRequest
 from turnwire_schemas.base import explain
 from turnwire_schemas.events import Error, ErrorCode
 
 _CALLER_GONE = 499
-_OPENAI_BODIES = (CompletionRequest, ResponseRequest)
 _REFUSALS = (TurnError, ClientDisconnect, ValidationError, RequestValidationError, HTTPException)
 
 

@@ -78,7 +78,8 @@ def overview(
     for row in db.execute(_TOTALS, values | whose):
         code, total = row[4], Total(*row[5:10])
         total.durations = histogram.decode(row[10])
-        cost = _cost(total, prices.get(row[3]))
+        price = prices.get(row[3])
+        cost = price.of(total.input, total.cached, total.output) if price else None
         for each in (steps[row[0]], parts[row[1:4]]):
             each.add(total, cost)
             if code:
@@ -97,13 +98,6 @@ def overview(
         approvals=_waiting(*db.execute(_ASKED, whose).fetchone()),
         unknown_outcomes=_waiting(*db.execute(_UNSETTLED, whose).fetchone()),
     )
-
-
-def _cost(total: Total, price: Price | None) -> float | None:
-    if price is None:
-        return None
-    saved = 0 if price.cached is None else total.cached * (price.input - price.cached)
-    return (total.input * price.input - saved + total.output * price.output) / 1e6
 
 
 def _merged(parts: Iterable[_Sum]) -> _Sum:

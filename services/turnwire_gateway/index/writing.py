@@ -255,8 +255,8 @@ class _Batch:
         result = (end.event, self._client, tool[:128], end.status, end.time, agent, *run)
         self._db.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", result)
         if end.status == "outcome_unknown":
-            doubt = (end.event, end.call_id, end.time, end.turn, self._client)
-            self._db.execute("REPLACE INTO unsettled VALUES (?, ?, ?, ?, ?)", doubt)
+            row = (end.event, end.call_id, end.time, end.turn, self._client)
+            self._db.execute("REPLACE INTO unsettled VALUES (?, ?, ?, ?, ?)", row)
 
     def _erase(self, c: _Conversation) -> None:
         self.flush()

@@ -6,7 +6,7 @@ request and some markers, so guesses are acted on only while the last one was ri
 
 from collections.abc import Set
 
-from turnwire_generator.commit.transaction import Target
+from turnwire.runtime.batches import Target
 
 
 class Lookahead:

@@ -9,15 +9,12 @@ from aiokafka.errors import MessageSizeTooLargeError, TopicAuthorizationFailedEr
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import RecordMetadata
 
-from turnwire.runtime.batches import Content, in_batches
+from turnwire.runtime.batches import Content, Target, in_batches
 from turnwire_generator.commit.outbox import Outgoing, RecordLimit, dead_letter
 from turnwire_generator.state import formats
 from turnwire_schemas.names import Names
 
 log = structlog.get_logger()
-
-Target = tuple[str, int]
-"""A topic and one of its partitions."""
 
 
 class Transaction:

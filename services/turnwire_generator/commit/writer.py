@@ -15,12 +15,13 @@ from aiokafka.producer import sender
 from aiokafka.protocol.transaction import EndTxnRequest
 
 from turnwire.runtime import kafka
+from turnwire.runtime.batches import Target
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_generator.commit.lookahead import Lookahead
 from turnwire_generator.commit.outbox import RecordLimit
 from turnwire_generator.commit.pending import Entry, PendingCommit
 from turnwire_generator.commit.scheduler import CommitScheduler
-from turnwire_generator.commit.transaction import Target, Transaction
+from turnwire_generator.commit.transaction import Transaction
 from turnwire_generator.topics import input_topics
 from turnwire_schemas.config import Config
 from turnwire_schemas.names import GENERATOR

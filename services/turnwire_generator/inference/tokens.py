@@ -14,7 +14,7 @@ import structlog
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from turnwire.runtime.batches import Content, in_batches
+from turnwire.runtime.batches import Content, Target, in_batches
 from turnwire.runtime.traceparent import kafka_headers
 from turnwire_generator.conversation import Address
 from turnwire_generator.conversation.state import Turn
@@ -27,14 +27,11 @@ log = structlog.get_logger()
 _LINGER_S = 0.008
 _MAX_WAITING_STREAMS = 10_000
 
-_Target = tuple[str, int]
-"""A topic and one of its partitions."""
-
 
 class _Stream(msgspec.Struct):
     """The text of one attempt."""
 
-    target: _Target
+    target: Target
     key: bytes
     headers: list[tuple[str, bytes]]
     token: JsonObject
@@ -52,7 +49,7 @@ class TokenPublisher:
         self.producer = producer
         self._names = names
         self._waiting: list[_Stream] = []
-        self._sending: set[_Target] = set()
+        self._sending: set[Target] = set()
         self._has_text = asyncio.Event()
 
     def open(
@@ -94,7 +91,7 @@ class TokenPublisher:
                 await self._send(target, contents)
             await asyncio.sleep(_LINGER_S)
 
-    async def _send(self, target: _Target, records: list[Content]) -> None:
+    async def _send(self, target: Target, records: list[Content]) -> None:
         topic, partition = target
         try:
             for batch in in_batches(records, self.producer.create_batch):
@@ -104,7 +101,7 @@ class TokenPublisher:
         except KafkaError as error:
             _log_loss(target, error)
 
-    def _on_sent(self, target: _Target, sent: asyncio.Future[object]) -> None:
+    def _on_sent(self, target: Target, sent: asyncio.Future[object]) -> None:
         self._sending.discard(target)
         if not sent.cancelled() and (error := sent.exception()):
             _log_loss(target, error)
@@ -116,5 +113,5 @@ class TokenPublisher:
         stream.unsent.append(text)
 
 
-def _log_loss(target: _Target, cause: BaseException) -> None:
+def _log_loss(target: Target, cause: BaseException) -> None:
     log.warning("Tokens were dropped", cause=str(cause), topic=target[0])

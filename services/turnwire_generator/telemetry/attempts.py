@@ -162,11 +162,8 @@ class AttemptObserver:
 
 
 def _cost(answer: Answer, price: Price) -> float:
-    """A server counts cached tokens among those of the input."""
-    read, written = max(0, answer.tokens.input), max(0, answer.tokens.output)
-    cached = min(max(0, answer.tokens.cached), read)
-    cached_price = price.input if price.cached is None else price.cached
-    return ((read - cached) * price.input + cached * cached_price + written * price.output) / 1e6
+    tokens = answer.tokens
+    return price.of(max(0, tokens.input), max(0, tokens.cached), max(0, tokens.output))
 
 
 def _message(message: StoredMessage) -> dict[str, Any]:
