@@ -24,8 +24,8 @@ from turnwire.runtime.kafka import Cluster
 
 ROUNDS = 3
 SHORT_BUSY = replace(BUSY, seconds=3, warm_up_s=1)
-SHORT_LONE = replace(LONE, seconds=2, warm_up_s=0.5)
-NEAR_MS, FAR_MS = 2, 12
+SHORT_LONE = replace(LONE, seconds=3, warm_up_s=0.5)
+NEAR_MS, FAR_MS = 5, 35
 """Round trips. With no delay at all, the growth would include the waking of idle cores."""
 CLIENTS, PARTITIONS = 50, 12
 
@@ -47,7 +47,7 @@ async def round_trips(lab: Lab) -> tuple[float, str]:
                 runs = partial(at, NEAR_MS), partial(at, FAR_MS)
                 near, far = [each.median_ms for each in await _in_turns("median_ms", *runs)]
     raw = f"{near:.1f} ms with round trips of {NEAR_MS} ms, and {far:.1f} with {FAR_MS}"
-    return (far - near) / (FAR_MS - NEAR_MS), raw
+    return round((far - near) / (FAR_MS - NEAR_MS), 1), raw
 
 
 async def many_clients(lab: Lab) -> tuple[float, str]:
