@@ -13,8 +13,8 @@ resources:
 
 # Point these at the registry that you pushed infra/Dockerfile's two images to.
 images:
-  - {name: turnwire, newName: registry.example.com/turnwire, newTag: 0.1.0}
-  - {name: turnwire-executor, newName: registry.example.com/turnwire-executor, newTag: 0.1.0}
+  - {name: turnwire, newName: registry.example.com/turnwire, newTag: 0.2.0}
+  - {name: turnwire-executor, newName: registry.example.com/turnwire-executor, newTag: 0.2.0}
 
 configMapGenerator:
   - name: configuration

@@ -184,3 +184,16 @@ async def test_the_viewers_policy_differs_from_the_consoles_only_in_its_icons(we
     console, viewer = policies
     assert {"script-src 'self'", "style-src 'self'", "trusted-types 'none'"} <= console
     assert console ^ viewer == {"img-src 'self' blob:", "img-src 'self' blob: data:"}
+
+
+@pytest.mark.kafka
+async def test_a_browser_keeps_only_the_files_of_the_release_that_it_asked_for(web):
+    async def fetched(path):
+        async with web.session.get(web.address(path), raise_for_status=True) as response:
+            return response.headers["cache-control"], await response.text()
+
+    caching, page = await fetched("/")
+    script = page.partition('type="module" src="')[2].partition('"')[0]
+    assert caching == "no-cache"
+    assert (await fetched(f"/{script}"))[0] == "max-age=31536000, immutable"
+    assert (await fetched("/console/another/main.js"))[0] == "no-cache"

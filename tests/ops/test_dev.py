@@ -223,10 +223,16 @@ def test_an_edited_prompt_takes_effect_and_a_mistake_changes_nothing(dev: Dev) -
         assert "the configuration asks for 3" in dev.save("turnwire.yaml", recounted)
         assert "hello" in dev.ask(call("greet"))
 
-        clerk = {"model": "main", "instructions": "Be terse."}
+        clerk = yaml.safe_load(config)["agents"]["clerk"] | {"instructions": "Be terse."}
         dev.save("turnwire.yaml", edited(config, agents={"clerk": clerk}))
         assert "Be terse." in dev.ask("recite")
     assert dev.ready["pids"]["gateway"] == gateway
+
+
+def test_a_new_price_reaches_the_gateway(dev: Dev) -> None:
+    with restored(dev, "turnwire.yaml") as config:
+        model = yaml.safe_load(config)["models"]["main"] | {"price": {"input": 1, "output": 2}}
+        assert "gateway" in dev.save("turnwire.yaml", edited(config, models={"main": model}))
 
 
 def test_a_new_agent_executor_and_client_are_served_on_the_same_console(dev: Dev) -> None:

@@ -32,6 +32,11 @@ def turnwire_system(tmp_path_factory):
     agents = config.model_dump()["agents"] | {
         "manager": {"model": "main", "delegates": ["triage", "clerk"]},
         "clerk": {"model": "main", "tools": ["shop.refund"]},
+        "teller": {
+            "model": "main",
+            "tools": ["shop.refund"],
+            "require_approval": {"tool": "shop.refund", "approvers": "finance"},
+        },
     }
     executors = {"shop": {"module": str(EXAMPLE / "shop.py")}}
     file = write_config(project, changed(config, agents=agents, executors=executors))
@@ -207,3 +212,9 @@ def test_a_delegate_cannot_have_a_handoffs_name():
     agents["a"] = {"model": "main", "handoffs": ["b"], "delegates": ["transfer_to_b"]}
     with pytest.raises(ValueError, match="both a delegate and a handoff"):
         changed(load_config(EXAMPLE / "turnwire.yaml"), agents=agents)
+
+
+def test_the_fixture_decides_for_any_group_that_a_rule_names(turnwire):
+    turnwire.model.says(REFUND, "Done.")
+    turn = turnwire.ask("Hi", agent="teller", approve=True, answers={"refund": "Paid."})
+    assert [each.status for each in turn.events if each.type == "tool.finished"] == ["ok"]

@@ -61,6 +61,8 @@ def _announce(stack: Stack, dir: Path) -> None:
         err.print(f"  {name:<15} {address}")
     err.print(_console_advice(stack))
     option = "" if dir == DEFAULT_FOLDER else f" --dir {shlex.quote(str(dir))}"
+    if "default" not in stack.config.clients:
+        option += f" --client {next(iter(stack.config.clients))}"
     err.print(f"Ready. Try `turnwire chat{option}` in another terminal.", style="bold green")
 
 

@@ -140,8 +140,12 @@ def _generator(config: Config, project: Path, folder: StateFolder) -> ServiceSpe
 
 def _gateway(config: Config, folder: StateFolder) -> ServiceSpec:
     files = ["--config", str(folder.config), "--credentials", str(folder.credentials)]
-    unused = {"models", "agents", "executors", "generator"}
-    settings = list(config.agents), config.model_dump(exclude=unused)
+    settings = (
+        config.model_dump(exclude={"models", "agents", "executors", "generator"}),
+        {n: agent.model_dump(exclude={"instructions"}) for n, agent in config.agents.items()},
+        {name: model.price for name, model in config.models.items() if model.price},
+        sorted(config.executors),
+    )
     return ServiceSpec(GATEWAY, GATEWAY, ["gateway", *files], 1, {}, drain_s=20, settings=settings)
 
 

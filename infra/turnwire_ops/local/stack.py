@@ -54,7 +54,7 @@ class Stack:
         self.folder = StateFolder(folder.absolute())
         self.replicas: list[Replica] = []
         self.has_served = False
-        self._config = _with_an_operator(config)
+        self.config = _with_an_operator(config)
         self._project = project.absolute()
         self._env = env or {}
         self._waits = waits
@@ -100,7 +100,7 @@ class Stack:
             if _layout_of(config) != self._provisioned:
                 self._provisioned = None  # It may fail half-way.
                 self._provision(config)
-        self._config, self._services = config, wanted
+        self.config, self._services = config, wanted
         self._write_config()
         return self._reload(also=self._supervisor.broken)
 
@@ -113,15 +113,15 @@ class Stack:
     def _start(self, running: ExitStack) -> None:
         folder = self.folder
         # First, so that a missing secret is reported before any download.
-        self._services = list(services(self._config, project=self._project, folder=folder))
+        self._services = list(services(self.config, project=self._project, folder=folder))
         running.enter_context(_sole_use(folder))
         folder.ready.unlink(missing_ok=True)
 
         running.callback(self._replace_models, {})
-        with self._new_models(self._config):
+        with self._new_models(self.config):
             self.kafka = running.enter_context(LocalKafka(folder.kafka, logs=folder.logs))
         self._write_config()
-        self._provision(self._config)
+        self._provision(self.config)
         # Otherwise each service would greet a new user with an error that means nothing.
         is_up = Admin(self.kafka.superuser).coordinates_groups
         wait_until(is_up, timeout_s=60, failure="Kafka's group coordinator did not start.")
@@ -204,13 +204,13 @@ class Stack:
         self._provisioned = _layout_of(wanted)
 
     def _write_config(self) -> None:
-        models = dict(self._config.models)
+        models = dict(self.config.models)
         for name, model in models.items():
             if name in self._models:
                 models[name] = self._models[name].resolve(model)
             else:
                 models[name] = model.with_files_in(self._project)
-        resolved = self._config.model_copy(update={"models": models}).model_dump(mode="json")
+        resolved = self.config.model_copy(update={"models": models}).model_dump(mode="json")
         write_private(self.folder.config, yaml.safe_dump(resolved, sort_keys=False))
 
     def _write_ready(self) -> None:

@@ -32,7 +32,10 @@ OpenCall = ApprovalRequested | ToolCalled | ToolDeferred | ToolBackgrounded
 class Backend:
     """One client. `System` documents the methods."""
 
-    def __init__(self, client: Client, results: Mapping[str, Results], *, timeout_s: float) -> None:
+    def __init__(
+        self, client: Client, results: Mapping[str, Results], *, groups: list[str], timeout_s: float
+    ) -> None:
+        self._groups = groups
         self._client = client
         self._results = results
         self._timeout_s = timeout_s
@@ -53,7 +56,7 @@ class Backend:
     async def decide(self, call: OpenCall, *, approve: bool) -> None:
         decide = self._client.approve if approve else self._client.reject
         async with self._in_time(f"The decision on {call.tool} was not confirmed"):
-            await decide(call.conversation_id, call.call_id, by="test")
+            await decide(call.conversation_id, call.call_id, by="test", groups=self._groups)
 
     async def finish(self, call: OpenCall, answer: Any) -> None:
         called, handle = await self.deferral(call)

@@ -118,7 +118,10 @@ class System:
         if name not in self._backends:
             client = Client(self._settings(client_principal(name)))
             self._portal.call(self._connections.enter_async_context, client)
-            self._backends[name] = Backend(client, self._results, timeout_s=_TIMEOUT_S)
+            rules = [r for each in self.stack.config.agents.values() for r in each.require_approval]
+            groups = [group for rule in rules for group in rule.approvers]
+            backend = Backend(client, self._results, groups=groups, timeout_s=_TIMEOUT_S)
+            self._backends[name] = backend
         return self._backends[name]
 
     def _noted(self, turn: Turn, backend: Backend) -> Turn:

@@ -1,6 +1,10 @@
-"""Serves the console and the API's reference page, which hold no data and need no token."""
+"""Serves the console and the API's reference page, which hold no data and need no token.
+
+A page names its files by a digest of them all, so a browser asks for each only once a release.
+"""
 
 from collections.abc import Iterator
+from hashlib import sha256
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import PurePath
@@ -25,27 +29,36 @@ _POLICY = [
     "trusted-types 'none'",
 ]
 _IMAGES = "img-src 'self' blob:"
-_REFERENCE = "reference.html"
+_CONSOLE, _REFERENCE = "index.html", "reference.html"
+_FOR_GOOD = "max-age=31536000, immutable"
 
 
 def build_router() -> APIRouter:
     router = APIRouter(include_in_schema=False)
     contents = dict(_files_in(files("turnwire_gateway") / "console"))
+    release = sha256(b"".join(contents[name] for name in sorted(contents))).hexdigest()[:12]
+    for page in (_CONSOLE, _REFERENCE):
+        contents[page] = contents[page].replace(b'="console/', f'="console/{release}/'.encode())
 
-    @router.get("/console/{name:path}")
-    async def asset(name: str) -> Response:
+    def serve(name: str, caching: str = "no-cache") -> Response:
         media_type = _MEDIA_TYPES.get(PurePath(name).suffix)
         if not (media_type and name in contents):
             raise RefusalError("not_found", "There is no such file.")
-        return Response(contents[name], headers=_headers_of(name), media_type=media_type)
+        headers = _headers_of(name) | {"cache-control": caching}
+        return Response(contents[name], headers=headers, media_type=media_type)
+
+    @router.get("/console/{digest}/{name:path}")
+    async def asset(digest: str, name: str) -> Response:
+        """During an upgrade, the page may have come from a gateway with other files."""
+        return serve(name, _FOR_GOOD) if digest == release else serve(name)
 
     @router.get("/")
     async def console() -> Response:
-        return await asset("index.html")
+        return serve(_CONSOLE)
 
     @router.get("/docs")
     async def reference() -> Response:
-        return await asset(_REFERENCE)
+        return serve(_REFERENCE)
 
     return router
 
@@ -57,7 +70,6 @@ def _headers_of(name: str) -> dict[str, str]:
         "content-security-policy": "; ".join([*_POLICY, images]),
         "x-content-type-options": "nosniff",
         "referrer-policy": "no-referrer",
-        "cache-control": "no-cache",
     }
 
 
