@@ -293,11 +293,30 @@ async def test_reads_go_round_by_client_and_take_a_tenth_of_a_busy_replica(monke
         cpu_s[0] += 0.01
 
     for number in range(500):
-        queue.put("bulk", number, lambda: read_for("bulk"))
-    queue.put("other", 0, lambda: read_for("other"))
+        queue.pages.put("bulk", number, lambda: read_for("bulk"))
+    queue.pages.put("other", 0, lambda: read_for("other"))
     for _ in range(100):
         queue.note_work()
         await sim.wait(0.1)
     assert (order.index("other"), 100 < len(order) < 115) == (1, True)
     await sim.wait(1)
     assert len(order) == 501
+
+
+@simulated
+async def test_an_export_takes_less_of_a_busy_replica_and_holds_up_no_page(monkeypatch):
+    sim, queue, done, cpu_s = Simulation(), ReadQueue(), [], [0.0]
+    monkeypatch.setattr(time, "thread_time", lambda: cpu_s[0])
+
+    def export():
+        done.append("export")
+        cpu_s[0] += 0.005
+
+    for number in range(500):
+        queue.exports.put("web", number, export)
+    for number in range(100):
+        queue.note_work()
+        queue.pages.put("web", number, lambda: done.append("page"))
+        await sim.wait(0.1)
+        assert done.count("page") == number + 1
+    assert 60 < done.count("export") < 75

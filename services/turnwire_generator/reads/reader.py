@@ -21,6 +21,7 @@ from turnwire_generator.reads.view import QueryError, View
 from turnwire_schemas.base import Id, Record, explain, unknown
 from turnwire_schemas.config import Config
 from turnwire_schemas.events import Error, ErrorCode
+from turnwire_schemas.export_queries import SnapshotsQuery
 from turnwire_schemas.limits import MIB
 from turnwire_schemas.queries import QueryAnswer, QueryRecord
 
@@ -35,6 +36,12 @@ class _Envelope(BaseModel):
 
     type: str
     id: Id
+    query: Any = None
+
+    @property
+    def is_for_export(self) -> bool:
+        name = self.query.get("type") if isinstance(self.query, dict) else None
+        return _BY_TYPE.get(str(name)) is SnapshotsQuery
 
 
 class QueryReader:
@@ -60,7 +67,8 @@ class QueryReader:
         read = partial(
             self._pending.between_saves, partial(self._read, client, envelope.id, record)
         )
-        if not self._queue.put(client, (self._number, envelope.id), read):
+        line = self._queue.exports if envelope.is_for_export else self._queue.pages
+        if not line.put(client, (self._number, envelope.id), read):
             error = Error.of(ErrorCode.OVERLOADED, "This client has too many reads waiting.")
             self._answers.publish(client, envelope.id, _failure(envelope.id, error))
         return True
