@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from turnwire_schemas.events import Error as Error
     from turnwire_schemas.events import ErrorCode as ErrorCode
     from turnwire_schemas.events import Event as Event
+    from turnwire_schemas.events import HookDelayed as HookDelayed
+    from turnwire_schemas.events import HookEnded as HookEnded
     from turnwire_schemas.events import MessageQueued as MessageQueued
     from turnwire_schemas.events import MessageScheduled as MessageScheduled
     from turnwire_schemas.events import RequestRejected as RequestRejected

@@ -189,6 +189,36 @@ class StepFinished(StepEvent):
     """When its text began to wait for hooks, if it had any to pass."""
 
 
+Held = Literal["message", "history", "reply", "task", "result", "deferral", "note"]
+
+
+class HookEvent(StepEvent):
+    wait_id: str
+    """The same in a `hook.delayed` and its `hook.ended`."""
+    hook: str
+    """As `executor.hook`."""
+    holds: Held | str
+    """What waits: a `message`, the `history` of an append or an import, the model's `reply`, a
+    sub-agent's `task`, a call's `result` or `deferral`, or a `note` of progress or a late result.
+    Later releases may add kinds."""
+    held_call_id: str | None = _if_set()
+    """The call whose text it is."""
+    since: datetime
+    """When the hook was called."""
+
+
+class HookDelayed(HookEvent):
+    """A text has waited a second for a hook. One that answers sooner has no events."""
+
+    type: Literal["hook.delayed"] = "hook.delayed"
+
+
+class HookEnded(HookEvent):
+    """The wait for a delayed hook is over, with or without its answer. An erasure also ends it."""
+
+    type: Literal["hook.ended"] = "hook.ended"
+
+
 class ApprovalRequested(StepEvent):
     """A call is waiting for a person."""
 
@@ -225,6 +255,8 @@ class ToolCalled(StepEvent):
     """The `request_id` of its approval."""
     edited: bool | None = _if_set()
     """The approver changed `arguments`. Those of the model are in `approval.requested`."""
+    hooks_since: datetime | None = _if_set()
+    """When a sub-agent's task began to wait for hooks, if it had any to pass."""
 
 
 class ToolRequested(StepEvent):
@@ -451,6 +483,8 @@ TurnEvent = (
     | TurnStarted
     | AttemptFailed
     | StepFinished
+    | HookDelayed
+    | HookEnded
     | ApprovalRequested
     | ToolCalled
     | ToolRequested

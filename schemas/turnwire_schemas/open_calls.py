@@ -24,6 +24,8 @@ WAITS: dict[str, Wait | None] = {
     "tool.finished": None,
 }
 """The types of event that change what a call waits for. Read it through `wait_after`."""
+ANSWERS = ("result", "deferral")
+"""While a hook holds one of these, its call waits for the hook, and not for whoever answered."""
 
 
 class AboutACall(Protocol):

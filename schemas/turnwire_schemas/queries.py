@@ -12,6 +12,7 @@ from pydantic import Field
 from turnwire_schemas.base import Id, JsonObject, Record, Versioned
 from turnwire_schemas.events import (
     Error,
+    HookDelayed,
     Terminal,
     ToolBackgrounded,
     ToolCalled,
@@ -174,6 +175,8 @@ class Standing(Record):
     """The one that handed it over, if that was recent."""
     waits: list[Annotated[WaitEvent, Field(discriminator="type")]]
     """For each open call, events that say what it waits for. They are rebuilt from the state."""
+    hooks: list[HookDelayed] = []
+    """One for each text that is with a hook, however briefly."""
     head: Head
 
 

@@ -15,7 +15,8 @@ def sub_agents(conversation):
     for event in conversation.events:
         kind, call_id, parent = event["type"], event.get("call_id"), event.get("parent_call_id")
         is_inside = parent in running and running[parent]["tool"] == event.get("agent")
-        if parent and not (is_inside or call_id in in_background or kind == "tool.late_result"):
+        may_be_late = kind in ("tool.late_result", "hook.delayed", "hook.ended")
+        if parent and not (is_inside or call_id in in_background or may_be_late):
             yield "outside its sub-agent", event["request_id"]
         if kind == "tool.backgrounded":
             in_background.add(call_id)

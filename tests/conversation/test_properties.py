@@ -213,6 +213,20 @@ class AnyOrder(RuleBasedStateMachine):
             assert call(record.tool, **record.arguments) in (CALLS[0], CALLS[2], CALLS[3])
             assert record.tool != "renew" or record.call_id in self.approved
 
+    @invariant()
+    def the_events_tell_which_hooks_are_delayed(self):
+        told = set()
+        for event in self.driver.events:
+            if event.type == "hook.delayed":
+                assert event.wait_id not in told
+                told.add(event.wait_id)
+            elif event.type == "hook.ended":
+                told.remove(event.wait_id)
+            elif event.type == "conversation.erased":
+                told.clear()
+        screenings = self.driver.state.screenings
+        assert told == {wait_id for wait_id, each in screenings.items() if each.is_delayed}
+
     def teardown(self):
         driver = self.driver
         for _ in range(200):

@@ -81,7 +81,8 @@ class Recount:
         agent = turn["agent"] if turn else event["unstarted"]["agent"]
         model = event.get("unfinished", turn or {}).get("model", "-")
         state, code = event["type"].removeprefix("turn."), event.get("error", {}).get("code")
-        seconds = turn and time - turn["due"]
+        seconds = time - (turn["due"] if turn else seconds_of(event["unstarted"]["received_at"]))
+        seconds = seconds if turn or seconds >= 1 else None
         self.ended.append(
             Ended(time, client, agent, model, state, code, seconds, event["request_id"])
         )

@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from playwright.async_api import expect
@@ -146,6 +147,8 @@ async def test_a_failed_turn_is_found_after_the_customer_has_written_again(page,
     await page.mouse.move(0, 0)
     await bank.web.post(at(name, "erase"))
     await expect(page.locator("main")).to_contain_text("erased or have expired are not listed")
+    await visit(page, bank, "turns?code=outcome_unknown")
+    await expect(page.get_by_role("link", name="unsettled ones")).to_be_visible()
     await visit(page, bank, "turns?since=yesterday")
     await expect(page.locator("main")).to_contain_text("These filters cannot be used")
 
@@ -176,6 +179,24 @@ async def test_a_refused_turn_and_a_queued_one_are_listed_with_their_messages(pa
     _, transcript = await bank.web.get(at(name, "transcript"))
     await write(("conversation.erased", {}))
     assert transcript["conversation"]["state"] == "running"
+
+
+async def test_a_follow_up_turn_says_what_it_is_and_each_model_has_its_own_failures(
+    page, bank, name
+):
+    write, now = writer(bank, name), datetime.now(UTC).isoformat()
+    turn = {"request_id": f"after-{name}"}
+    failed = turn | {"step": 1, "started_at": now, "cause": "It is down."}
+    await write(
+        ("turn.started", turn | {"content": "", "call_id": name, "received_at": now}),
+        *[("attempt.failed", failed | {"model": each}) for each in ("main", "spare", "main")],
+        ("tool.called", turn | {"call_id": name}),
+    )
+    await visit(page, bank, f"turns?request_id=after-{name}")
+    await page.locator(".row", has_text="A background call has ended").click()
+    await expect(page.locator(".note").last).to_contain_text("(failures: 2 of main, 1 of spare)")
+    await expect(page.locator(".call .status")).to_have_text("sent to library")
+    await write(("conversation.erased", {}))
 
 
 async def test_the_tools_table_counts_runs_sorts_scrolls_and_stays(page, bank, name):

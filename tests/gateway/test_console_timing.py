@@ -20,6 +20,7 @@ LONG_HISTORY = [
     {"role": role, "content": "and so on " * 40} for _ in range(4) for role in ("user", "assistant")
 ]
 _HOOKS = {"message": ["kit.redact"], "result": ["kit.redact"], "reply": ["kit.check"]}
+_HELD = {"message": ["kit.hold"], "result": ["kit.hold"]}
 _IS_CUT = """element => {
   const text = document.createRange();
   text.selectNodeContents(element);
@@ -49,6 +50,8 @@ async def web(kafka, running_model, tmp_path_factory):
         "agents": {
             "basic": {"model": "m"},
             "guarded": {"model": "m", "tools": "kit.*", "hooks": _HOOKS},
+            "host": {"model": "m", "delegates": ["guarded"]},
+            "held": {"model": "m", "tools": "kit.*", "hooks": _HELD},
         },
     }
     with Rig(kafka, tmp_path_factory.mktemp("timing"), running_model.url, **config) as rig:
@@ -111,6 +114,31 @@ async def test_the_hooks_of_a_message_a_result_and_a_reply_each_have_a_row(page,
     await expect(rows(page)).to_have_text(["Turn", "Queued", "Hooks", *steps, "Hooks"])
     await expect(page.locator(".bubble")).to_have_text(["Use [card].", "Paid."])
     await expect(page.locator("main")).not_to_contain_text(CARD)
+
+
+async def test_the_hook_on_a_sub_agents_task_has_a_row(page, web, model, name):
+    model.says(call("guarded", task="Look."), "Found.", "Done.")
+    await web.post(at(name, "messages"), {"content": "Well?", "agent": "host"})
+    steps = ["Model, step 1", "Hooks", "guarded", "Model, step 1", "Hooks", "Model, step 2"]
+    await expect(rows(page)).to_have_text(["Turn", "Queued", *steps])
+
+
+async def test_a_slow_hook_is_named_while_a_message_or_a_result_waits_for_it(
+    page, web, model, name, tmp_path
+):
+    model.says(call("echo", text=str(tmp_path / "result")), "Done.")
+    message = {"content": str(tmp_path / "message"), "agent": "held", "request_id": name}
+    await web.post(at(name, "messages"), message, wait_s=0)
+    shown = ["Turn"]
+    for holds, more in {"message": ["Queued"], "result": ["Model, step 1", "echo"]}.items():
+        await expect(page.locator(".facts")).to_contain_text(f"{holds} waits for the hook kit.hold")
+        await expect(rows(page)).to_have_text(shown := [*shown, *more, "Hooks"])
+        await expect(page.locator(".span:has(.open) .label")).to_have_text(["Turn", "Hooks"])
+        _, found = await web.get("/v1/turns", waiting_for="executor", executor="kit")
+        assert [turn["request_id"] for turn in found["turns"]] == [name]
+        (tmp_path / holds).touch()
+    await expect(rows(page)).to_have_text([*shown, "Model, step 2"])
+    await expect(page.locator("main")).not_to_contain_text("waits for")
 
 
 async def test_a_reply_that_a_hook_refuses_has_the_model_and_the_hook_as_rows(

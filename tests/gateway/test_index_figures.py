@@ -133,6 +133,7 @@ def test_a_failed_turn_is_found_after_the_next_has_completed(index):
     index.add("turn.started", content="Renew it.")
     index.add("tool.called", call_id="a")
     index.add("tool.finished", call_id="a", status="error")
+    index.add("tool.called", call_id="b", tool="scout", executor="")
     index.add("turn.failed", after=2, **FAILURE)
     index.add("turn.started", turn=2, after=3, agent="poet")
     index.add("turn.completed", turn=2, after=4)
@@ -143,7 +144,11 @@ def test_a_failed_turn_is_found_after_the_next_has_completed(index):
         {"agent": "librarian"},
         {"tool": "renew"},
         {"tool": "renew", "call_status": ["timeout", "error"]},
+        {"tool": "library.renew", "call_status": ["error"]},
         {"executor": "library"},
+        {"with_agent": "librarian"},
+        {"with_agent": "scout"},
+        {"code": "MODEL_ERROR"},
         {"request_id": "r1"},
         {"trace_id": f"{1:032x}"},
     ]
@@ -151,6 +156,8 @@ def test_a_failed_turn_is_found_after_the_next_has_completed(index):
     assert index.found(tool="renew", call_status=["ok"]) == index.found(client="kiosk") == []
     [turn] = every_turn(index.db, state="failed")
     assert (turn.preview, turn.seconds, turn.trace_id) == ("Renew it.", 2, f"{1:032x}")
+    index.add("turn.started", turn=0xAB)
+    assert (index.found(trace_id=f"{0xAB:032X}"), index.found(tool="shop.renew")) == (["r171"], [])
 
 
 def test_a_turn_counts_under_its_last_agent_and_its_tokens_under_whoever_used_them(index):
@@ -210,6 +217,41 @@ def test_a_backlog_and_an_unknown_outcome_last_until_they_are_answered(index):
         seen.append(waits())
         assert index.found(waiting_for="executor", executor="other") == []
     assert seen == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
+
+
+def test_a_delayed_hook_is_the_backlog_of_its_own_executor(index):
+    def backlogs():
+        shown = figures(index.db, executors=["library", "policy"])["executors"]
+        found = [index.found(waiting_for="executor", executor=each["executor"]) for each in shown]
+        assert found == [["r1"] * each["sent"]["calls"] for each in shown]
+        return [len(each) for each in found]
+
+    hook = {"hook": "policy.redact", "since": moment(index.start).isoformat()}
+    index.add("hook.delayed", wait_id="h1", holds="message", **hook)
+    assert (backlogs(), index.conversation.state) == ([0, 1], "running")
+    assert index.found(request_id="r1", state="queued") == ["r1"]
+    index.add("hook.ended", wait_id="h1", holds="message", **hook)
+    index.add("turn.started")
+    index.add("tool.called", call_id="a")
+    assert backlogs() == [1, 0]
+    index.add("hook.delayed", wait_id="h2", holds="note", held_call_id="a", **hook)
+    assert backlogs() == [1, 1]
+    index.add("hook.ended", wait_id="h2", holds="note", held_call_id="a", **hook)
+    index.add("hook.delayed", wait_id="h3", holds="result", held_call_id="a", **hook)
+    assert backlogs() == [0, 1]
+    index.add("conversation.erased")
+    assert backlogs() == [0, 0]
+
+
+def test_a_turn_that_never_starts_is_timed_and_only_a_quick_refusal_is_no_latency(index):
+    unstarted = {"unstarted": {"received_at": moment(index.start).isoformat()}}
+    index.add("turn.failed", after=0.5, **unstarted, **FAILURE)
+    index.add("turn.failed", turn=2, after=32, **unstarted, **FAILURE)
+    index.add("message.scheduled", turn=3, not_before=moment(index.start + 100).isoformat())
+    index.add("turn.cancelled", turn=3, after=40, **unstarted)
+    assert [turn.seconds for turn in every_turn(index.db)] == [None, 32, 0.5]
+    assert index.found(min_s=10) == ["r2"]
+    assert figures(index.db)["total"]["p50_s"] == pytest.approx(32, rel=0.05)
 
 
 @pytest.mark.parametrize("how", ["erased", "expired"])

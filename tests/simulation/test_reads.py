@@ -116,6 +116,9 @@ async def test_a_message_that_has_a_hook_to_pass_shows_without_text():
         await everywhere(sim, "conversations"),
     ]
     assert shown[0]["head"]["queued"]
+    assert [(each["hook"], each["holds"]) for each in shown[1]["hooks"]] == [
+        ("lib.redact", "message")
+    ]
     assert "confidence" not in json.dumps(shown)
 
 

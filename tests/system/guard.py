@@ -1,5 +1,8 @@
 """Hooks, and a tool whose result needs them."""
 
+import asyncio
+import os
+
 from turnwire import ToolError, hook, tool
 
 CARD = "4111 1111 1111 1111"
@@ -19,6 +22,18 @@ def redact(text: str) -> str:
 async def check(text: str) -> None:
     if "profits" in text:
         raise ToolError("It promises too much.")
+
+
+@tool(approval=False)
+def echo(text: str) -> str:
+    return text
+
+
+@hook
+async def hold(text: str) -> None:
+    """The text is a path. It passes once that exists."""
+    while not await asyncio.to_thread(os.path.exists, text):  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
 
 
 @hook

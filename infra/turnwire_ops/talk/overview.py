@@ -17,6 +17,8 @@ from turnwire_schemas.events import (
     ApprovalRequested,
     ConversationErased,
     Event,
+    HookDelayed,
+    HookEnded,
     MessageQueued,
     MessageScheduled,
     StepFinished,
@@ -31,7 +33,7 @@ from turnwire_schemas.events import (
     TurnStarted,
 )
 from turnwire_schemas.history import QueuedRequest, UnendedCall
-from turnwire_schemas.open_calls import CallEvent, OpenCall
+from turnwire_schemas.open_calls import ANSWERS, CallEvent, OpenCall
 from turnwire_schemas.queries import NOT_FOUND, Standing, StandingQuery
 
 _TEXT_CHARS = 300
@@ -90,6 +92,7 @@ class Overview:
     unknown_outcomes: list[UnendedCall] = field(default_factory=list)
     notes: dict[str, str] = field(default_factory=dict)
     """What each open call last said of itself."""
+    hooks: dict[str, HookDelayed] = field(default_factory=dict)
 
     def apply(self, event: Event, trace_id: str) -> None:
         self.calls.apply(event)
@@ -99,6 +102,11 @@ class Overview:
                 self.handed_to, self.previous_agent = event.agent, event.previous
             case ConversationErased():
                 self.handed_to = self.previous_agent = None
+                self.hooks.clear()
+            case HookDelayed():
+                self.hooks[event.wait_id] = event
+            case HookEnded():
+                self.hooks.pop(event.wait_id, None)
             case MessageScheduled() | MessageQueued():
                 self.waiting[event.request_id] = QueuedRequest(
                     **event.model_dump(exclude={"type"}), type="message"
@@ -120,13 +128,19 @@ class Overview:
                 self.turn.request_id, self.turn.trace_id = event.request_id, trace_id
 
     def facts(self, now: datetime) -> Iterator[tuple[str, str]]:
-        turn, calls = self.turn, self.calls.open.values()
+        turn, hooks = self.turn, self.hooks.values()
+        answered = {each.held_call_id for each in hooks if each.holds in ANSWERS}
+        calls = [call for call_id, call in self.calls.open.items() if call_id not in answered]
         own = [c for c in calls if c.wait.request_id == turn.request_id and not c.in_background]
         background = [call for call in calls if call.in_background]
-        if turn.is_open and not own:
+        holds_the_turn = any(h.request_id == turn.request_id and h.holds != "note" for h in hooks)
+        if turn.is_open and not (own or holds_the_turn):
             yield _WAIT, f"the model, in step {turn.step + 1}, for {_ago(turn.since, now)}"
-        elif not (own or background or self.waiting):
+        elif not (own or background or self.waiting or hooks):
             yield _WAIT, "nothing"
+        for hook in hooks:
+            held = f"the {hook.holds} of {hook.held_call_id or hook.request_id}"
+            yield _WAIT, f"the hook {hook.hook} to pass {held}, for {_ago(hook.since, now)}"
         for call, depth in _as_a_tree(own):
             yield from self._wait(_WAIT, call, now, depth)
         for call in background:
@@ -190,6 +204,7 @@ def _from_state(standing: Standing) -> Overview:
     overview = Overview(turn, previous_agent=standing.previous_agent)
     overview.waiting = {each.request_id: each for each in standing.head.queued}
     overview.unknown_outcomes = standing.head.unknown_outcomes
+    overview.hooks = {each.wait_id: each for each in standing.hooks}
     for event in standing.waits:
         overview.calls.apply(event)
         if isinstance(event, ToolDeferred):

@@ -11,6 +11,7 @@ from turnwire_schemas.events import (
     ApprovalRequested,
     AttemptFailed,
     Event,
+    HookDelayed,
     MessageQueued,
     MessageScheduled,
     RequestRejected,
@@ -139,6 +140,8 @@ def describe(event: Event) -> Text | None:
             return _short(f"… scheduled for {clock(event.not_before)}: {event.content}", "dim")
         case MessageQueued():
             return _short(f"… queued: {event.content}", "dim")
+        case HookDelayed():
+            return _short(f"… the {event.holds} waits for the hook {event.hook}", "yellow")
         case AttemptFailed():
             return _short(f"! a call to the model {event.model} failed: {event.cause}", "yellow")
         case TurnFailed() | RequestRejected():

@@ -37,17 +37,22 @@ class _TurnFilters:
     since: Annotated[AwareDatetime | None, Query(description="From this `time` on.")] = None
     until: Annotated[AwareDatetime | None, Query(description="Before this `time`.")] = None
     request_id: Annotated[str | None, _text("That of its message.")] = None
-    trace_id: Annotated[str | None, _text("In lower case.")] = None
+    trace_id: Annotated[str | None, _text("That of its trace.")] = None
     agent: Annotated[str | None, _text("Its last agent, or `-` for none.")] = None
     model: Annotated[str | None, _text("Its last model, or `-` for none.")] = None
+    with_agent: Annotated[str | None, _text("It took part, if only as a sub-agent.")] = None
     step_agent: Annotated[str | None, _text("This agent used tokens in it.")] = None
     step_model: Annotated[str | None, _text("This model used tokens in it.")] = None
-    tool: Annotated[str | None, _text("It called this tool, or tried to.")] = None
+    tool: Annotated[
+        str | None, _text("It called this tool, or tried to. As `executor.tool`, it sent the call.")
+    ] = None
     call_status: Annotated[
         list[Status] | None,
         Query(max_length=8, description="How a call of `tool` ended: any of these."),
     ] = None
-    executor: Annotated[str | None, _text("It sent a call to this executor.")] = None
+    executor: Annotated[
+        str | None, _text("It sent this executor a call, or a hook of it was delayed.")
+    ] = None
     min_s: Annotated[float | None, Query(ge=0, description="It took at least this long.")] = None
     waiting_for: Annotated[
         Literal["approval", "executor", "deferred", "client", "settlement"] | None,

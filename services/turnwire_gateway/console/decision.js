@@ -94,8 +94,8 @@ export class Decision {
     } else if (event.type === "tool.backgrounded" && !this.#ending) {
       this.#moveToBackground(event.expires_at);
     } else if (this.#ending && event.seq > (this.#underWay?.seq ?? 0)) {
-      const { type } = event.type === "tool.progress" ? this.#underWay ?? this.#ending : event;
-      this.#underWay = { ...event, type, said: noteOf(event) };
+      const { type, executor } = event.type === "tool.progress" ? this.#underWay ?? this.#ending : event;
+      this.#underWay = { ...event, type, executor, said: noteOf(event) };
       this.#showOutcome();
     }
   }

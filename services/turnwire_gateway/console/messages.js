@@ -25,12 +25,14 @@ export function note(...children) {
 }
 
 /** What is shown of an event that belongs to no turn, if anything. */
-export function remarkOn(chat, { type, call_id, error, messages, source, through, images: ids }) {
+export function remarkOn(chat, { type, call_id, error, messages, source, through, ...more }) {
   switch (type) {
+    case "hook.delayed":
+      return more.holds === "history" && note(`Messages were held for the hook ${more.hook}.`);
     case "conversation.erased":
       return note("This conversation was erased.");
     case "conversation.appended":
-      return h(".turn", messages.map(bubble), images(chat, ids));
+      return h(".turn", messages.map(bubble), images(chat, more.images));
     case "conversation.imported":
       return note(`${count(messages)} messages were imported.`);
     case "conversation.forked": {

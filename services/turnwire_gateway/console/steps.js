@@ -6,7 +6,7 @@ import { badge, fill, h, show } from "./dom.js";
 import { exactJson, spelled } from "./format.js";
 import { markdown } from "./markdown.js";
 import { images, note, reply } from "./messages.js";
-import { noteOf, resultOf, statusOf } from "./wording.js";
+import { noteOf, resultOf, statusOf, waitOf } from "./wording.js";
 
 /** The whole draft is parsed each time that it is drawn. */
 const REDRAW_MS = 80;
@@ -17,7 +17,7 @@ export class Steps {
   #draft = null;
   /** Holds the calls of the latest step. */
   #calls = null;
-  /** Says that the model is being tried again, and how often it has been. */
+  /** Says that the model is being tried again, and how often each has failed. */
   #retry = null;
 
   /** `kind` is `assistant` only for the agent whose text is the reply. */
@@ -37,9 +37,12 @@ export class Steps {
   }
 
   failAttempt({ model, cause }) {
-    this.#retry ??= { element: this.element.appendChild(note()), count: 0 };
-    const times = ++this.#retry.count > 1 ? ` (${this.#retry.count} failures)` : "";
-    fill(this.#retry.element, `A call to the model ${model} failed${times}. ${cause}`);
+    this.#retry ??= { element: this.element.appendChild(note()), counts: new Map() };
+    const { element, counts } = this.#retry;
+    counts.set(model, (counts.get(model) ?? 0) + 1);
+    const tally = [...counts].map(([name, n]) => `${n} of ${name}`).join(", ");
+    const times = counts.size > 1 || counts.get(model) > 1 ? ` (failures: ${tally})` : "";
+    fill(element, `A call to the model ${model} failed${times}. ${cause}`);
   }
 
   finish({ content, problem }) {
@@ -116,6 +119,10 @@ export class Call {
     if (this.decision) this.decision.show(event);
     else this.#describe(event);
     if (event.images) this.element.append(images(this.chat, event.images));
+  }
+
+  showHook(delay) {
+    fill(this.decision?.status ?? this.status, badge("waiting", waitOf(delay)));
   }
 
   #describe(event) {

@@ -217,7 +217,9 @@ export class Thread {
   #show(item) {
     if (item.seq) this.composer?.hear(item);
     if (item.type === "tool.late_result" && this.#stored?.settle(item)) return;
-    if (Turn.shows(item)) return this.#showInTurn(item);
+    // An append has no turn, and the turn of a late note may be further back than the page reaches.
+    const isBeside = item.hook && item.holds !== "message" && !this.#turns.has(item.request_id);
+    if (Turn.shows(item) && !isBeside) return this.#showInTurn(item);
     if (item.type === "request.rejected" && item.call_id) {
       this.#openDecisions.forEach((decision) => decision.show(item));
     } else if (item.type === "request.repeated" && !this.#turns.get(item.request_id)?.hasEvents) {

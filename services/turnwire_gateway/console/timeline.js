@@ -3,6 +3,8 @@
 // The turn's agent and each sub-agent have a lane. While a lane has no open call, its time is the
 // model's: what lies before a model call began is a wait for it.
 
+import { holdsAnswer } from "./wording.js";
+
 /** A shorter wait for the model is only the time that a commit takes. */
 const SHORTEST_WAIT_MS = 100;
 const ENDINGS = ["turn.completed", "turn.failed", "turn.cancelled"];
@@ -57,15 +59,21 @@ export class Timeline {
   /** The calls that are no longer part of the turn. */
   #inBackground = new Set();
   #hasStarted = false;
+  #isDated = false;
   #end = null;
 
   add(event) {
     const { type, call_id } = event;
     const time = Date.parse(event.time);
+    if (event.hook) return void (this.#main ??= new Lane(Date.parse(event.since)));
     if (this.#end || type === "tool.late_result" || this.#inBackground.has(call_id)) return;
     const since = event.not_before ?? event.received_at ?? event.unstarted?.received_at;
-    this.#main ??= new Lane(Date.parse(since ?? event.started_at ?? event.time));
-    const lane = this.#lanes.get(event.parent_call_id) ?? this.#main;
+    const start = Date.parse(since ?? event.started_at ?? event.time);
+    this.#main ??= new Lane(start);
+    // A hook's event does not say when the message came.
+    if (since && !this.#hasStarted && !this.#isDated) this.#main.idleSince = start;
+    this.#isDated = true;
+    const lane = this.#laneOf(event);
     const hooked = event.hooks_since ? Date.parse(event.hooks_since) : time;
     if ("waits_for" in event || type === "tool.backgrounded") return this.#wait(lane, event, hooked);
     if (type === "turn.started" || event.unstarted) lane.add("queue", "Queued", hooked);
@@ -87,24 +95,40 @@ export class Timeline {
     this.#main?.close(time);
   }
 
-  /** The whole turn and then its parts, each with its `depth`. One that goes on has no `end`. */
-  rows(now) {
+  /**
+   * The whole turn and then its parts, each with its `depth`. One that goes on has no `end`.
+   * `delays` are the `hook.delayed` events that have not ended.
+   */
+  rows(now, delays) {
     if (!this.#main || (!this.#hasStarted && this.#main.idleSince > now)) return [];
-    const rows = [...this.#rowsOf(this.#main, 0, !this.#end)];
+    const rows = [...this.#rowsOf(this.#main, 0, !this.#end, delays)];
     const start = Math.min(...rows.map((row) => row.start));
     const whole = { kind: "whole", label: "Turn", depth: 0, start, end: this.#end ?? undefined };
     return rows.length ? [whole, ...rows] : [];
   }
 
-  *#rowsOf(lane, depth, isOpen) {
+  *#rowsOf(lane, depth, isOpen, delays) {
+    const holdsUp = (each) => isOpen && each.holds !== "note" && this.#laneOf(each) === lane;
+    const own = delays.filter(holdsUp);
+    const sinceOf = (delay) => delay && Date.parse(delay.since);
     for (const span of lane.spans) {
-      yield { ...span, depth, end: span.end ?? this.#end ?? undefined };
-      if (span.lane) yield* this.#rowsOf(span.lane, depth + 1, isOpen && span.end === undefined);
+      const answer = own.find((each) => holdsAnswer(each) && each.held_call_id === span.call_id);
+      const end = span.end ?? sinceOf(answer);
+      yield { ...span, depth, end: end ?? this.#end ?? undefined };
+      if (span.lane) yield* this.#rowsOf(span.lane, depth + 1, isOpen && end === undefined, delays);
     }
-    if (!isOpen || !lane.isIdle) return;
-    const open = { depth, start: lane.idleSince };
-    if (this.#hasStarted) yield { ...open, kind: "model", label: `Model, step ${lane.step}` };
-    else yield { ...open, kind: "queue", label: "Queued" };
+    if (isOpen && lane.isIdle && !own.some((each) => each.held_call_id)) {
+      const open = { depth, start: lane.idleSince, end: sinceOf(own[0]) };
+      if (this.#hasStarted) yield { ...open, kind: "model", label: `Model, step ${lane.step}` };
+      else yield { ...open, kind: "queue", label: "Queued" };
+    }
+    for (const each of own) {
+      yield { depth, kind: "hook", label: "Hooks", detail: each.hook, start: sinceOf(each) };
+    }
+  }
+
+  #laneOf({ parent_call_id }) {
+    return this.#lanes.get(parent_call_id) ?? this.#main;
   }
 
   /** End the call's span, and start one for what the gateway says that it waits for now. */

@@ -11,6 +11,7 @@ import { summaryOf } from "./stored.js";
 import { Timeline } from "./timeline.js";
 import { traceLink } from "./trace.js";
 import { waterfall } from "./waterfall.js";
+import { FOLLOW_UP, holdsAnswer, waitOf } from "./wording.js";
 
 const CANCEL_WAIT_S = 2;
 const UNSHOWN = "The message's text is not among the events.";
@@ -27,6 +28,8 @@ export class Turn {
   content = null;
   #facts = { state: "open", agents: [], time: null, more: null, traceId: null };
   #calls = new Map();
+  /** The `hook.delayed` of each text that is still with its hook. */
+  #delays = new Map();
   #timeline = new Timeline();
   #steps;
   #opening = h(".turn-body");
@@ -43,6 +46,8 @@ export class Turn {
     "tokens.discarded": (turn, item) => turn.#stepsOf(item).discardDraft(),
     "attempt.failed": (turn, event) => turn.#stepsOf(event).failAttempt(event),
     "step.finished": (turn, event) => turn.#stepsOf(event).finish(event),
+    "hook.delayed": (turn, event) => turn.#delay(event),
+    "hook.ended": (turn, event) => turn.#endDelay(event),
     "agent.changed": (turn, event) => turn.#changeAgent(event),
     "conversation.summarized": (turn, event) => turn.#summarize(event),
     "approval.requested": (turn, event) => turn.ask(event),
@@ -76,7 +81,7 @@ export class Turn {
   show(item) {
     if (Turn.#handlers.has(item.type)) Turn.#handlers.get(item.type)(this, item);
     else this.#callOf(item).show(item);
-    this.hasBegun ||= !item.type.startsWith("message.");
+    this.hasBegun ||= !item.type.startsWith("message.") && item.holds !== "message";
     if (!item.seq) return;
     this.hasEvents = true;
     this.#facts.time ??= item.time;
@@ -106,7 +111,9 @@ export class Turn {
     const { chat, requestId } = this;
     const { state, agents, time, more, traceId } = this.#facts;
     const hasRun = this.hasBegun && !this.#facts.neverRan;
-    const facts = [agents.map(spelled).join(" → "), time && moment(time), more].filter(Boolean);
+    const hooks = new Set([...this.#delays.values()].map(waitOf));
+    const latest = hooks.size && this.isOpen ? hooks : [more, ...hooks];
+    const facts = [agents.map(spelled).join(" → "), time && moment(time), ...latest].filter(Boolean);
     const stop = button(".quiet", this.hasBegun ? "Stop" : "Cancel", () => this.#cancel());
     const actions = [
       this.isOpen && mayChat(chat) && stop,
@@ -120,7 +127,7 @@ export class Turn {
     ];
     const line = [status, h("span.muted.facts", facts.join(" · ")), h("span.acts", actions)];
     show(this.#head, h(".line", line), h(".ids", ids));
-    show(this.#waterfall, waterfall(this.#timeline));
+    show(this.#waterfall, waterfall(this.#timeline, [...this.#delays.values()]));
   }
 
   discardDrafts() {
@@ -158,11 +165,21 @@ export class Turn {
 
   #start({ history, content, agent, time, call_id, images: ids }) {
     const opening = call_id
-      ? note("A background call has ended, and the agent is told.")
+      ? note(FOLLOW_UP)
       : bubble({ role: "user", content: withoutMarks(content, ids) });
     fill(this.#opening, (history ?? []).map(bubble), opening, images(this.chat, ids));
     Object.assign(this, { content, isOpen: true, hasStarted: true });
     Object.assign(this.#facts, { state: "open", agents: [agent], time, more: null });
+  }
+
+  #delay(event) {
+    this.#delays.set(event.wait_id, event);
+    if (event.holds === "message") this.hold(event, "queued");
+    if (holdsAnswer(event)) this.#calls.get(event.held_call_id)?.showHook(event);
+  }
+
+  #endDelay({ wait_id }) {
+    this.#delays.delete(wait_id);
   }
 
   #changeAgent({ agent, previous }) {

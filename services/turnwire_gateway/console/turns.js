@@ -1,6 +1,6 @@
 // Finds turns across conversations. The address's query is that of `GET /v1/turns`.
 
-import { go, here, hereWith, linkTo } from "./address.js";
+import { go, here, hereWith, linkTo, linkToTurns } from "./address.js";
 import { getOrRefusal } from "./api.js";
 import { badge, button, empty, h, show } from "./dom.js";
 import { agentsOf, Filters } from "./filters.js";
@@ -8,10 +8,12 @@ import { count, moment, seconds, spelled } from "./format.js";
 import { previewOf } from "./messages.js";
 import { Pager } from "./pager.js";
 import { inPlace, isAimedAt } from "./steady.js";
+import { FOLLOW_UP } from "./wording.js";
 
 const STATES = ["failed", "completed", "cancelled", "ended", "running", "queued", "scheduled"];
 /** The filters that only a link sets. */
 const WORDING = new Map([
+  ["agent", "Last agent"],
   ["model", "Model"],
   ["step_agent", "Tokens of agent"],
   ["step_model", "Tokens of model"],
@@ -20,6 +22,8 @@ const WORDING = new Map([
   ["min_s", "Seconds, at least"],
   ["waiting_for", "Waits for"],
 ]);
+/** They are easily taken for a turn's error code. */
+const CALL_FAILURES = ["error", "timeout", "outcome_unknown", "rejected", "expired", "invalid"];
 const HELD = "Newer turns are held back while you read.";
 
 export class TurnsPage {
@@ -35,7 +39,7 @@ export class TurnsPage {
     const inputs = h(".choices.search", [
       filters.anyOf("state", STATES),
       filters.text("code", "Error code"),
-      filters.anyOf("agent", agentsOf(me)),
+      filters.oneOf("with_agent", "Any agent", [["", "Any agent"], ...agentsOf(me)]),
       filters.text("tool", "Tool"),
       filters.text("request_id", "Request id"),
       filters.text("trace_id", "Trace id"),
@@ -86,7 +90,16 @@ export class TurnsPage {
 function nothing(refusal, next) {
   if (refusal) return empty("These filters cannot be used", refusal);
   if (next) return empty("None so far", "The search stopped early. Press Next to look further back.");
+  const code = here().query.get("code")?.trim().toLowerCase();
+  if (CALL_FAILURES.includes(code)) return empty("No turns", adviceOn(code));
   return empty("No turns", "None matches. Turns that were erased or have expired are not listed.");
+}
+
+function adviceOn(status) {
+  const unsettled = h("a", { href: linkToTurns({ waiting_for: "settlement" }) }, "unsettled ones");
+  const more = status === "outcome_unknown" ? [", or list the ", unsettled] : [];
+  const tools = h("a", { href: "#/tools" }, "Tools");
+  return [`${status} is how a call ends, not a turn. Find such calls in `, tools, ...more, "."];
 }
 
 function keyOf({ client, conversation_id, request_id, trace_id }) {
@@ -102,10 +115,11 @@ function rowOf(turn) {
     turn.seconds !== null && seconds(turn.seconds),
     turn.tokens && `${count(turn.tokens)}\u00a0tokens`,
   ];
+  const isFollowUp = !turn.preview && request_id.startsWith("after-");
   const outcome = h(".badges", badge(state), code && h("code.problem", code));
   return h("a.row", { key: keyOf(turn), href: linkTo(client, id, { turn: request_id }) }, [
     outcome,
-    h(".clip.preview", previewOf(turn.preview)),
+    h(".clip.preview", isFollowUp ? FOLLOW_UP : previewOf(turn.preview)),
     h("time.muted", moment(turn.time)),
     h("span.muted.facts", facts.filter(Boolean).join(" · ")),
     h(".ids", [

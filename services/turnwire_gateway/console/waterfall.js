@@ -3,8 +3,8 @@
 import { h } from "./dom.js";
 import { duration, now, spelled } from "./format.js";
 
-export function waterfall(timeline) {
-  const rows = timeline.rows(now());
+export function waterfall(timeline, delays) {
+  const rows = timeline.rows(now(), delays);
   if (!rows.length) return null;
   const [whole] = rows;
   const end = whole.end ?? Math.max(now(), ...rows.map((each) => each.end ?? each.start));

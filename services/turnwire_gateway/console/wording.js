@@ -5,8 +5,9 @@ import { h } from "./dom.js";
 
 const REASONS = {
   declared: "This tool always asks for approval.",
-  rule: "The agent's require_approval names this tool.",
+  rule: "A rule in the agent's require_approval asks for approval of this call.",
 };
+export const FOLLOW_UP = "A background call has ended, and the agent is told.";
 const WAITS = {
   "tool.requested": "waits for the client",
   "tool.deferred": "waits for its result",
@@ -62,8 +63,19 @@ export function fate(call, ending) {
 }
 
 /** The arguments of the `badge` of a call, after one of its events. */
-export function statusOf({ type, status }) {
-  return WAITS[type] ? ["waiting", WAITS[type]] : [status ?? "running"];
+export function statusOf({ type, status, executor }) {
+  if (WAITS[type]) return ["waiting", WAITS[type]];
+  return executor ? ["running", `sent to ${executor}`] : [status ?? "running"];
+}
+
+/** What a `hook.delayed` says. */
+export function waitOf({ hook, holds }) {
+  return `the ${holds} waits for the hook ${hook}`;
+}
+
+/** Whether a call waits for this delayed hook, and no longer for whoever has answered it. */
+export function holdsAnswer({ holds }) {
+  return holds === "result" || holds === "deferral";
 }
 
 /** What a tool says while it has no result. A move to the background has a note for the model. */

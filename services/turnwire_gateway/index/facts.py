@@ -14,6 +14,7 @@ class _Error(BaseModel):
 class _Unstarted(BaseModel):
     agent: str = ""
     content: str = ""
+    received_at: AwareDatetime | None = None
 
 
 class _Unfinished(BaseModel):
@@ -36,11 +37,24 @@ class Facts(BaseModel):
     parent_call_id: str | None = None
     received_at: AwareDatetime | None = None
     not_before: AwareDatetime | None = None
+    wait_id: str = ""
+    hook: str = ""
+    holds: str = ""
+    held_call_id: str | None = None
+    since: AwareDatetime | None = None
     model: str | None = None
     usage: Usage | None = None
     error: _Error | None = None
     unstarted: _Unstarted | None = None
     unfinished: _Unfinished | None = None
+
+    @property
+    def delays_a_message(self) -> bool:
+        return self.type == "hook.delayed" and self.holds == "message"
+
+    @property
+    def hook_executor(self) -> str:
+        return self.hook.partition(".")[0]
 
     @property
     def message(self) -> str:

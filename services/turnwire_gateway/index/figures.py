@@ -13,8 +13,8 @@ class Figures(Record):
     failures: dict[str, int]
     """The failed turns by their error's code, the most frequent first."""
     p50_s: float | None
-    """Of the turns that started, from Kafka's receipt of the message, or its `not_before`, to the
-    end. It is right to within 5%, and at least 5 ms."""
+    """From Kafka's receipt of the message, or its `not_before`, to the end. It leaves out those
+    that were turned away within a second. It is right to within 5%, and at least 5 ms."""
     p95_s: float | None
     input_tokens: int
     """Tokens count when their step or summary finished, under its own agent and model."""
@@ -43,7 +43,8 @@ class Waiting(Record):
 class Backlog(Record):
     executor: str
     sent: Waiting
-    """The calls that it has yet to answer, whether they are queued or running."""
+    """The calls that it has yet to answer, whether they are queued or running. A hook's call
+    counts once it has waited a second."""
     deferred: Waiting
 
 

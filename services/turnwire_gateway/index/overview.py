@@ -19,11 +19,11 @@ FROM totals WHERE step_s = :step_s AND start BETWEEN :since AND :now
     AND {_OF_CLIENT} AND ifnull(agent = :agent, true) AND ifnull(model = :model, true)
 """
 _SENT = f"""
-SELECT executor, type, count(*), min(since) FROM open_calls
+SELECT executor, type, count(*), min(since) FROM waits
 WHERE executor != '' AND type IN ('tool.called', 'tool.deferred') AND {_OF_CLIENT} GROUP BY 1, 2
 """
 _ASKED = f"""
-SELECT count(*), min(since) FROM open_calls WHERE type = 'approval.requested' AND {_OF_CLIENT}
+SELECT count(*), min(since) FROM waits WHERE type = 'approval.requested' AND {_OF_CLIENT}
 """
 _UNSETTLED = f"SELECT count(*), min(since) FROM unsettled WHERE {_OF_CLIENT}"
 

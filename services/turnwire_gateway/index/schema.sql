@@ -55,6 +55,23 @@ CREATE TABLE open_calls (
 CREATE INDEX inbox ON open_calls (since, call_id, client) WHERE type = 'approval.requested';
 CREATE INDEX open_calls_by_conversation ON open_calls (conversation);
 
+-- The calls of hooks that are delayed.
+CREATE TABLE open_hooks (
+    event INTEGER PRIMARY KEY,
+    wait_id TEXT NOT NULL UNIQUE,
+    since REAL NOT NULL,
+    executor TEXT NOT NULL,
+    answered TEXT,  -- The call whose answer it holds.
+    turn INTEGER,
+    client TEXT NOT NULL
+);
+
+-- Whom each call waits for now.
+CREATE VIEW waits AS
+SELECT type, executor, since, turn, client FROM open_calls
+WHERE call_id NOT IN (SELECT answered FROM open_hooks WHERE answered NOT NULL)
+UNION ALL SELECT 'tool.called', executor, since, turn, client FROM open_hooks;
+
 -- The messages that wait for their time, or in the queue.
 CREATE TABLE held (
     event INTEGER PRIMARY KEY,
@@ -152,6 +169,7 @@ CREATE TRIGGER forget AFTER DELETE ON events BEGIN
         request = zeroblob(length(request)), json = zeroblob(length(json))
         WHERE event = old.id;
     DELETE FROM open_calls WHERE event = old.id;
+    DELETE FROM open_hooks WHERE event = old.id;
     DELETE FROM held WHERE event = old.id;
     DELETE FROM unknown_outcomes WHERE event = old.id;
     DELETE FROM unsettled WHERE event = old.id;

@@ -14,19 +14,19 @@ MOST_LOOKED_AT = 250_000
 
 _CONDITIONS = {
     "client": "client = :client",
-    "code": "code = :code",
+    "code": "code = lower(:code)",
     "agent": "agent = :agent",
     "model": "model = :model",
     "min_s": "seconds >= :min_s",
     "request_id": "request = :request_id",
     "trace_id": "trace = :trace_id",
 }
-_MARKS = {"step_agent": "agent", "step_model": "model", "tool": "tool", "executor": "executor"}
+_MARKS = {"step_agent": "agent", "step_model": "model", "executor": "executor"}
 _WAITING = {
-    "approval": "SELECT turn FROM open_calls WHERE type = 'approval.requested'",
-    "executor": "SELECT turn FROM open_calls WHERE type = 'tool.called' AND executor != ''",
-    "deferred": "SELECT turn FROM open_calls WHERE type = 'tool.deferred'",
-    "client": "SELECT turn FROM open_calls WHERE type = 'tool.requested'",
+    "approval": "SELECT turn FROM waits WHERE type = 'approval.requested'",
+    "executor": "SELECT turn FROM waits WHERE type = 'tool.called' AND executor != ''",
+    "deferred": "SELECT turn FROM waits WHERE type = 'tool.deferred'",
+    "client": "SELECT turn FROM waits WHERE type = 'tool.requested'",
     "settlement": "SELECT turn FROM unsettled WHERE true",
 }
 _PAGE = f"""
@@ -45,6 +45,8 @@ def turns(
 ) -> TurnPage:
     """`filters` are the parameters of `GET /v1/turns`. Those that are None do not narrow it."""
     wanted = {name: value for name, value in filters.items() if value is not None}
+    if "trace_id" in wanted:
+        wanted["trace_id"] = wanted["trace_id"].lower()
     values = _values(wanted, cursor) | {"limit": limit + 1}
     index, within = _index_for(wanted)
     within += " AND time >= :since AND (time, tiebreak) < (:until, :tiebreak)"
@@ -90,12 +92,22 @@ def _conditions(wanted: Mapping[str, Any]) -> list[str]:
     conditions = [condition for name, condition in _CONDITIONS.items() if name in wanted]
     if state := wanted.get("state"):
         conditions.append(f"state IN {ENDED}" if state == "ended" else "state = :state")
-    marks = [mark(word, wanted[name]) for name, word in _MARKS.items() if name in wanted]
-    conditions += [f"instr(marks, '{each}')" for each in marks]
+    conditions += [_did(word, wanted[name]) for name, word in _MARKS.items() if name in wanted]
+    if agent := wanted.get("with_agent"):
+        conditions.append(
+            f"(agent = :with_agent OR {_did('began', agent)} OR {_did('agent', agent)})"
+        )
+    if tool := wanted.get("tool"):
+        conditions.append(f"({_did('tool', tool)} OR {_did('sent', tool)})")
     if statuses := wanted.get("call_status"):
-        ends = (mark("status", status, wanted["tool"]) for status in statuses)
-        conditions.append("(" + " OR ".join(f"instr(marks, '{each}')" for each in ends) + ")")
+        names = {wanted["tool"], wanted["tool"].rpartition(".")[2]}
+        ends = (_did("status", status, name) for status in statuses for name in names)
+        conditions.append(f"({' OR '.join(ends)})")
     return conditions
+
+
+def _did(*words: str) -> str:
+    return f"instr(marks, '{mark(*words)}')"
 
 
 def _listed(row: tuple[Any, ...]) -> ListedTurn:

@@ -21,6 +21,8 @@ ENDED = tuple(ENDINGS.values())
 
 _STATES = {"message.scheduled": "scheduled", "message.queued": "queued", "turn.started": "running"}
 _STATES |= ENDINGS
+_AT_ONCE_S = 1
+"""Quicker refusals are no part of latency, which a flood of them would make look good."""
 
 
 class Place(NamedTuple):
@@ -91,7 +93,8 @@ class PendingTurns:
 
     def apply(self, facts: Facts, place: Place) -> Turn | None:
         """Return the event's turn. There is none if the turn's start has expired."""
-        request_id, state = facts.request_id or "", _STATES.get(facts.type)
+        request_id = facts.request_id or ""
+        state = "queued" if facts.delays_a_message else _STATES.get(facts.type)
         key = place.conversation, request_id
         if key not in self._latest:
             row = self._db.execute(_LATEST, (place.conversation, hashed(request_id))).fetchone()
@@ -105,6 +108,8 @@ class PendingTurns:
                 self._move(turn, state, facts, place)
             else:
                 _note_work(turn, facts)
+            if facts.hook:
+                turn.note("executor", facts.hook_executor)
         if facts.usage and facts.type in ("step.finished", "conversation.summarized"):
             self._spend(turn, facts, place.time, *tokens_in(facts.usage))
         return turn
@@ -120,10 +125,11 @@ class PendingTurns:
         return Turn(place.event, place.conversation, *hashes, place.time, place.event)
 
     def _move(self, turn: Turn, state: str, facts: Facts, place: Place) -> None:
-        turn.state = state
+        is_scheduled, turn.state = turn.state == "scheduled", state
         if facts.message:
             turn.message = place.event
-        if due := facts.not_before or facts.received_at:
+        received_at = facts.unstarted.received_at if facts.unstarted else facts.received_at
+        if due := facts.not_before or received_at:
             turn.due = max(turn.due or 0, due.timestamp())
         if state == "running":
             turn.agent = facts.agent or NONE
@@ -131,9 +137,9 @@ class PendingTurns:
                 self._agents.add(turn.agent)
                 self._db.execute("INSERT OR IGNORE INTO agents VALUES (?)", (turn.agent,))
         elif state in ENDED:
-            self._end(turn, facts, place)
+            self._end(turn, facts, place, is_scheduled=is_scheduled)
 
-    def _end(self, turn: Turn, facts: Facts, place: Place) -> None:
+    def _end(self, turn: Turn, facts: Facts, place: Place, *, is_scheduled: bool) -> None:
         turn.time, turn.event = place.time, place.event
         if turn.state == "failed":
             turn.code = (facts.error and facts.error.code) or NONE
@@ -146,9 +152,10 @@ class PendingTurns:
         total = self._totals.at(turn.time, turn.agent, turn.model, turn.code or "")
         total.turns += 1
         total.cancelled += turn.state == "cancelled"
-        if turn.due and not facts.unstarted:
+        if turn.due and not (is_scheduled and turn.time < turn.due):
             turn.seconds = max(0, turn.time - turn.due)
-            total.durations += histogram.of(turn.seconds)
+            if not facts.unstarted or turn.seconds >= _AT_ONCE_S:
+                total.durations += histogram.of(turn.seconds)
 
     def _spend(
         self, turn: Turn | None, facts: Facts, time: float, read: int, written: int, cached: int
@@ -176,6 +183,9 @@ def _note_work(turn: Turn, facts: Facts) -> None:
             turn.note("status", facts.status, facts.tool)
         elif facts.executor:
             turn.note("executor", facts.executor)
+            turn.note("sent", f"{facts.executor}.{facts.tool}")
+        elif facts.executor == "":
+            turn.note("began", facts.tool)
     elif facts.type == "agent.changed" and turn.state == "running":
         turn.agent = facts.agent
     elif facts.type in ("step.finished", "attempt.failed") and not facts.parent_call_id:

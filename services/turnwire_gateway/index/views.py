@@ -60,7 +60,7 @@ class ListedTurn(Record):
     """That of its latest step. Null if it has called none."""
     seconds: float | None
     """From Kafka's receipt of its message, or its `not_before`, to its end. Null until then, and
-    if it never started."""
+    if it ended before its `not_before`."""
     tokens: int
     """Input and output, with those of its sub-agents and summaries."""
     preview: str | None

@@ -16,7 +16,7 @@ from turnwire_gateway.index.facts import ENDINGS, Facts
 from turnwire_gateway.index.turn_rows import PendingTurns, Place, Turn, agent_of
 from turnwire_schemas.base import explain
 from turnwire_schemas.events import ApprovalRequested
-from turnwire_schemas.open_calls import OpenCall, track, wait_after
+from turnwire_schemas.open_calls import ANSWERS, OpenCall, track, wait_after
 from turnwire_schemas.queries import PREVIEW_CHARS
 
 log = structlog.get_logger()
@@ -208,6 +208,12 @@ class _Batch:
             case "message.scheduled" | "message.queued":
                 c.held[traceparent] = event, facts.type
                 c.last_message = c.last_message or event
+            case "hook.delayed":
+                self._open_hook(c, turn, facts)
+                if facts.delays_a_message:
+                    c.held[traceparent] = event, "message.queued"
+            case "hook.ended":
+                self._db.execute("DELETE FROM open_hooks WHERE wait_id = ?", (facts.wait_id,))
             case "turn.started":
                 c.turn_state, c.agent, c.open_turn = "running", facts.agent, traceparent
                 c.held.pop(traceparent, None)
@@ -230,6 +236,13 @@ class _Batch:
         preview, user = facts.message[:PREVIEW_CHARS].encode(), (facts.user or "").encode()
         request = (facts.request_id or "").encode() if turn and turn.event == event else b""
         self._bodies.append((event, preview, user, request, record.value))
+
+    def _open_hook(self, c: _Conversation, turn: Turn | None, facts: Facts) -> None:
+        since = facts.since.timestamp() if facts.since else c.updated
+        answered = facts.held_call_id if facts.holds in ANSWERS else None
+        wait = self._event_id, facts.wait_id, since, facts.hook_executor, answered
+        row = (*wait, turn.id if turn else None, self._client)
+        self._db.execute("REPLACE INTO open_hooks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def _track(self, c: _Conversation, turn: Turn | None, call: str, facts: Facts) -> None:
         kind, about = facts.type, (facts.executor, turn.id if turn else None, facts.status)

@@ -114,6 +114,7 @@ def announce(t: Transition, call: OpenCall, executor: str) -> None:
         decided_by=call.decided_by,
         decision_id=call.decision_id,
         edited=call.edited or None,
+        hooks_since=t.take_hook_wait(),
     )
     t.publish(called, t.turn.ticket)
 

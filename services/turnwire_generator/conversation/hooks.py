@@ -2,13 +2,14 @@
 
 Until a text has passed all its hooks, it is only in a `Screening` and in their calls: in no event,
 history or prompt. If a hook refuses it or cannot answer, it never is. `verdicts` carries on from
-there. A hook's call has no events, and one call takes all the texts of its subject.
+there. One call takes all the texts of its subject, and has events only if it is slow.
 """
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
+from turnwire_generator.conversation import hook_delays
 from turnwire_generator.conversation.commands import Dispatch
 from turnwire_generator.conversation.screening import Hook, Screening, Subject, Text
 from turnwire_generator.conversation.state import Conversation
@@ -140,10 +141,12 @@ def screen(
 def take(t: Transition, wanted: Callable[[Screening], bool]) -> list[Screening]:
     """End these screenings. What their hooks answer is ignored."""
     every = t.conversation.screenings
-    if taken := [each for each in every.values() if wanted(each)]:
-        left = {call_id: each for call_id, each in every.items() if not wanted(each)}
+    if taken := {call_id: each for call_id, each in every.items() if wanted(each)}:
+        for call_id in taken:
+            hook_delays.tell_end(t, call_id)
+        left = {call_id: each for call_id, each in every.items() if call_id not in taken}
         t.conversation = replace(t.conversation, screenings=left)
-    return taken
+    return [*taken.values()]
 
 
 def withheld(cause: str) -> str:

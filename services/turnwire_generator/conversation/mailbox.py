@@ -359,10 +359,10 @@ def _waiting(t: Transition) -> tuple[Queued, ...]:
 
 def _take(t: Transition, taken: Sequence[Queued]) -> Sequence[Queued]:
     if numbers := {queued.number for queued in taken}:
+        hooks.take(t, lambda s: isinstance(s.subject, OfRequest) and s.subject.number in numbers)
         queue, scheduled = (
             tuple([queued for queued in kept if queued.number not in numbers])
             for kept in (t.conversation.queue, t.conversation.scheduled)
         )
         t.conversation = replace(t.conversation, queue=queue, scheduled=scheduled)
-        hooks.take(t, lambda s: isinstance(s.subject, OfRequest) and s.subject.number in numbers)
     return taken

@@ -22,6 +22,7 @@ from turnwire_generator.conversation import (
     background,
     calls,
     deadline,
+    hook_delays,
     hooks,
     mailbox,
     results,
@@ -189,6 +190,7 @@ def _apply_time(t: Transition, until: float) -> None:
             calls.expire_due(t, until)
         for _ in t.each_turn():
             background.move_due(t, until)
+        hook_delays.tell_due(t, until)
 
 
 def _run_out_of_time(t: Transition) -> None:

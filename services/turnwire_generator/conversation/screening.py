@@ -7,6 +7,8 @@ from turnwire_generator.values import Value
 from turnwire_schemas.base import JsonObject
 from turnwire_schemas.calls import HookSource, Status
 
+_PATIENCE_S = 1
+
 
 class OfRequest(Value, frozen=True, tag="request"):
     """The first in the queue, which stays there meanwhile."""
@@ -84,3 +86,10 @@ class Screening(Value, frozen=True):
     wait: ForExecutor
     since: float = 0
     """When its first hook was called."""
+    is_delayed: bool = False
+    """An event has told of the wait for the running hook."""
+
+    @property
+    def due_at(self) -> float:
+        """When its wait is to be told of, and after that, to be given up."""
+        return self.wait.expires_at if self.is_delayed else self.wait.since + _PATIENCE_S

@@ -284,7 +284,7 @@ class Conversation(Thread, frozen=True, tag=FORMAT_VERSION, tag_field="version")
         if self.agent_wait:
             times.append(self.agent_wait.until)
         if self.screenings:
-            times += [screening.wait.expires_at for screening in self.screenings.values()]
+            times += [screening.due_at for screening in self.screenings.values()]
         if self.incoming:
             times.append(self.incoming.until)
         return min(filter(None, times), default=None)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from turnwire.runtime.traceparent import trace_id_of
-from turnwire_generator.conversation import Conversation
+from turnwire_generator.conversation import Conversation, hook_delays
 from turnwire_generator.conversation.state import MAIN
-from turnwire_generator.conversation.transition import moment
+from turnwire_generator.conversation.transition import Stamp, moment
 from turnwire_generator.conversation.waits import (
     Dispatched,
     ForApproval,
@@ -18,7 +18,13 @@ from turnwire_generator.prompt import AssistantMessage, Correction, UserMessage
 from turnwire_generator.reads import approvals, history, lists
 from turnwire_generator.reads.view import View, not_found
 from turnwire_generator.state.formats import conversation_key
-from turnwire_schemas.events import ToolBackgrounded, ToolCalled, ToolDeferred, ToolRequested
+from turnwire_schemas.events import (
+    HookDelayed,
+    ToolBackgrounded,
+    ToolCalled,
+    ToolDeferred,
+    ToolRequested,
+)
 from turnwire_schemas.queries import OpenTurn, Standing, StandingQuery, WaitEvent
 
 _MAX_LOOKED_BACK = 200
@@ -53,6 +59,7 @@ def page(view: View, query: StandingQuery) -> Standing:
         agent=lists.agent_of(view, conversation, latest),
         previous_agent=_previous_agent(view, name, conversation.agent),
         waits=[*_waits(view, name, conversation)],
+        hooks=[*_hooks(name, conversation)],
         head=history.head_of(view, name, conversation),
     )
 
@@ -64,6 +71,13 @@ def _previous_agent(view: View, name: str, handed_to: str) -> str | None:
         if step and (agent := view.store.agent_in(view.client, step.setup)) != handed_to:
             return agent
     return None
+
+
+def _hooks(name: str, conversation: Conversation) -> Iterator[HookDelayed]:
+    for wait_id, screening in conversation.screenings.items():
+        request_id, time = screening.ticket.request_id, moment(screening.wait.since)
+        stamp = Stamp(conversation_id=name, request_id=request_id, time=time, seq=conversation.seq)
+        yield hook_delays.event_of(HookDelayed, conversation, wait_id, stamp)
 
 
 def _waits(view: View, name: str, conversation: Conversation) -> Iterator[WaitEvent]:
