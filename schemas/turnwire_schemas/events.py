@@ -143,6 +143,8 @@ class TurnStarted(ConversationEvent):
     content: str
     received_at: datetime
     """When Kafka accepted the request."""
+    not_before: datetime | None = _if_set()
+    """The time that it was scheduled for."""
     history: list[PastMessage] | None = None
     """The earlier messages that the request started the conversation from."""
     call_id: str | None = _if_set()

@@ -34,9 +34,7 @@ async def serve(
         }
         for client, cluster in clusters.items():
             await cluster.partitions(config.names.requests(client), config.names.tokens(client))
-        index = await enter(
-            Index.open(clusters, folder=settings.cache_dir, retention_s=config.kafka.retention_s)
-        )
+        index = await enter(Index.open(clusters, config, folder=settings.cache_dir))
         gateway = Gateway(
             config, credentials, await enter(GatewayClients(credentials.clients)), index
         )

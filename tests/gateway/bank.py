@@ -57,6 +57,7 @@ async def running_bank(
                 },
             }
         )
+        env = {"TURNWIRE_DRAIN_S": "1", **(env or {})}
         with Stack(config, project=folder, folder=folder / "state", env=env) as stack:
             yield Site(model, config, stack, folder)
 

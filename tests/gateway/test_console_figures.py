@@ -166,6 +166,15 @@ async def test_turns_hold_still_under_the_pointer(page, bank):
     await expect(rows).to_contain_text(["Third", "Second", "First"])
 
 
+async def test_a_row_that_only_keeps_its_place_shows_no_state(page, bank, name):
+    write, row = writer(bank, name), page.locator(".row", has_text=name)
+    await write(("message.queued", {"content": "Hi", "received_at": "2027-01-01T00:00:00Z"}))
+    await visit(page, bank, "turns?state=queued")
+    await row.hover()
+    await write(("conversation.erased", {}))
+    await expect(row).to_contain_text("off this page")
+
+
 async def test_a_refused_turn_and_a_queued_one_are_listed_with_their_messages(page, bank, name):
     refused, write = bank.new_name(), writer(bank, name)
     await send(bank, refused, tool_choice="required")

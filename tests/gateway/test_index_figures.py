@@ -21,6 +21,7 @@ from turnwire_schemas.config import AgentConfig
 
 USAGE = {"input_tokens": 1000, "output_tokens": 100, "cached_tokens": 400}
 FAILURE = {"error": {"code": "model_error"}}
+AGENTS = ("librarian", "advisor", "teller", "concierge")
 
 
 def moment(seconds):
@@ -48,7 +49,7 @@ def busy():
                 recount.add(client, record.value)
             cut = dice.randrange(len(records))  # Most often, that is within a turn.
             for batch in filter(None, (records[:cut], records[cut:])):
-                writing.add(db, client, batch, 0)
+                writing.add(db, client, batch, 0, AGENTS)
         yield db, recount
 
 
@@ -62,7 +63,11 @@ class Indexed:
         if kind in ("turn.started", "message.queued"):
             fields.setdefault("received_at", moment(self.start).isoformat())
         writing.add(
-            self.db, "web", [self._topic.event(name, kind, at=self.start + after, **fields)], 0
+            self.db,
+            "web",
+            [self._topic.event(name, kind, at=self.start + after, **fields)],
+            0,
+            AGENTS,
         )
 
     def found(self, **filters):
@@ -186,6 +191,26 @@ def test_a_scheduled_turn_is_timed_from_its_time_and_a_queued_one_from_its_recei
     index.add("turn.completed", turn=2, after=104)
     assert [turn.seconds for turn in every_turn(index.db)] == [104, 3]
     assert index.found(min_s=4) == ["r2"]
+
+
+def test_a_scheduled_turn_is_timed_from_its_time_after_its_first_event_has_expired(index):
+    index.add("turn.started", after=100, not_before=moment(index.start + 100).isoformat())
+    index.add("turn.completed", after=103)
+    assert [turn.seconds for turn in every_turn(index.db)] == [3]
+
+
+def test_a_refusal_counts_only_for_an_agent_of_its_client(index):
+    index.add("turn.started", agent="unlisted")
+    for turn, agent in enumerate(("advisor", "unlisted"), 2):
+        index.add("turn.failed", turn=turn, after=turn, unstarted={"agent": agent}, **FAILURE)
+    assert [turn.agent for turn in every_turn(index.db, state="failed")] == [None, "advisor"]
+
+
+def test_settling_a_forks_call_leaves_the_original_unsettled(index):
+    index.add("turn.started")
+    index.add("tool.finished", call_id="a", status="outcome_unknown")
+    index.add("tool.late_result", name="fork", call_id="a")
+    assert index.found(waiting_for="settlement") == ["r1"]
 
 
 def test_counts_that_no_server_should_report_spoil_nothing(index):

@@ -69,6 +69,7 @@ class TurnOptions(TypedDict, total=False):
     not_before: datetime | None
     deadline_s: float | None
     when_busy: Literal["queue", "reject", "interrupt"]
+    after_seq: int | None
     response_schema: JsonObject | None
     ttl_s: float | None
 
@@ -78,7 +79,7 @@ class Client:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
-        self._connection = Connection(settings, Feed())
+        self._connection = Connection(settings, Feed(), may_rest=True)
 
     @classmethod
     def from_env(cls, env_file: Path | str | None = None) -> Self:

@@ -54,7 +54,7 @@ class _LazyConnection(Connection):
     """Opens on first use, which is within that request's deadline. A failure is not kept."""
 
     def __init__(self, settings: KafkaSettings) -> None:
-        super().__init__(settings, Feed())
+        super().__init__(settings, Feed(), may_rest=True)
         self._opening = Opening(self.__aenter__)
 
     async def open(self) -> None:

@@ -22,6 +22,7 @@ from turnwire.errors import NoAnswerError, SetupError, TurnError
 from turnwire.runtime import kafka
 from turnwire.runtime.settings import KafkaSettings
 from turnwire_schemas.events import (
+    AFTER_PREFIX,
     EVENT_TYPES,
     ApprovalRequested,
     Error,
@@ -41,7 +42,7 @@ Items = AsyncGenerator[TurnEvent | Token | TokensDiscarded, None]
 """What happens in one turn."""
 
 _ANSWERABLE = (ApprovalRequested, ToolRequested, ToolBackgrounded)
-_FOLLOW_UP = re.compile(r"after-call_\w+_\d+")
+_FOLLOW_UP = re.compile(AFTER_PREFIX + r"call_\w+_\d+")
 """The `request_id` of a turn that tells of a background call's end."""
 _CLOCK_SKEW_S = 60
 _tracer = trace.get_tracer("turnwire")

@@ -3,12 +3,12 @@
 import { go, hashOf, here, linkTo } from "./address.js";
 import { get } from "./api.js";
 import { newChatId } from "./composer.js";
-import { badge, button, empty, fill, h, show } from "./dom.js";
+import { button, empty, fill, h, show } from "./dom.js";
 import { Filters } from "./filters.js";
 import { ago, spelled } from "./format.js";
 import { previewOf } from "./messages.js";
 import { Pager } from "./pager.js";
-import { inPlace, isAimedAt } from "./steady.js";
+import { inPlace, isAimedAt, stateOf } from "./steady.js";
 import { Thread } from "./thread.js";
 
 const STATES = ["running", "waiting", "scheduled", "completed", "failed", "cancelled", "erased"];
@@ -85,13 +85,14 @@ export class ConversationsPage {
   }
 
   #row(conversation) {
-    const { client, conversation_id: id, updated_at, state, agent, preview } = conversation;
+    const { client, conversation_id: id, updated_at, agent, preview } = conversation;
+    const whose = [client, agent].filter(Boolean).join(" · ");
     const ariaCurrent = this.#thread?.client === client && this.#thread.id === id ? "true" : null;
     const href = linkTo(client, id, listQuery());
     return h("a.row", { key: keyOf(conversation), href, ariaCurrent }, [
       h(".line", h("strong.name", spelled(id)), h("span.muted", ago(updated_at))),
       h(".clip.preview", previewOf(preview)),
-      h(".line", h("span.muted.clip", [client, agent].filter(Boolean).join(" · ")), badge(state)),
+      h(".line", h("span.muted.clip", whose), stateOf(conversation)),
     ]);
   }
 }

@@ -2,12 +2,12 @@
 
 import { go, here, hereWith, linkTo, linkToTurns } from "./address.js";
 import { getOrRefusal } from "./api.js";
-import { badge, button, empty, h, show } from "./dom.js";
+import { button, empty, h, show } from "./dom.js";
 import { agentsOf, Filters } from "./filters.js";
 import { count, moment, seconds, spelled } from "./format.js";
 import { previewOf } from "./messages.js";
 import { Pager } from "./pager.js";
-import { inPlace, isAimedAt } from "./steady.js";
+import { inPlace, isAimedAt, stateOf } from "./steady.js";
 import { FOLLOW_UP } from "./wording.js";
 
 const STATES = ["failed", "completed", "cancelled", "ended", "running", "queued", "scheduled"];
@@ -107,7 +107,7 @@ function keyOf({ client, conversation_id, request_id, trace_id }) {
 }
 
 function rowOf(turn) {
-  const { client, conversation_id: id, request_id, trace_id, state, code, agent, model } = turn;
+  const { client, conversation_id: id, request_id, trace_id, code, agent, model } = turn;
   const facts = [
     `${client} / ${spelled(id)}`,
     agent,
@@ -116,7 +116,7 @@ function rowOf(turn) {
     turn.tokens && `${count(turn.tokens)}\u00a0tokens`,
   ];
   const isFollowUp = !turn.preview && request_id.startsWith("after-");
-  const outcome = h(".badges", badge(state), code && h("code.problem", code));
+  const outcome = h(".badges", stateOf(turn), code && h("code.problem", code));
   return h("a.row", { key: keyOf(turn), href: linkTo(client, id, { turn: request_id }) }, [
     outcome,
     h(".clip.preview", isFollowUp ? FOLLOW_UP : previewOf(turn.preview)),

@@ -23,6 +23,7 @@ from turnwire_gateway.errors import unavailable
 from turnwire_gateway.index import writing
 from turnwire_gateway.index.database import Database
 from turnwire_gateway.index.writing import Bookmark
+from turnwire_schemas.config import Config
 
 log = structlog.get_logger()
 
@@ -44,13 +45,13 @@ class Index:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, clusters: Mapping[str, Cluster], *, folder: Path | None, retention_s: float
+        cls, clusters: Mapping[str, Cluster], config: Config, *, folder: Path | None
     ) -> AsyncIterator[Self]:
         """Carry on from the file in `folder`, if all of it came from these clients' topics."""
         async with AsyncExitStack() as stack:
-            index = cls(stack.enter_context(closing(Database(folder))), retention_s)
+            index = cls(stack.enter_context(closing(Database(folder))), config.kafka.retention_s)
             for client, cluster in clusters.items():
-                follower = _Follower.open(cluster, index.database, retention_s)
+                follower = _Follower.open(cluster, index.database, config)
                 index._followers[client] = await stack.enter_async_context(follower)
             followers = index._followers.values()
             bookmarks = await index.database.run(writing.bookmarks)
@@ -111,7 +112,7 @@ class _Follower:
         partitions: list[TopicPartition],
         consumers: list[AIOKafkaConsumer],
         database: Database,
-        retention_s: float,
+        config: Config,
     ) -> None:
         self.has_caught_up = False
         self._client = client
@@ -119,14 +120,15 @@ class _Follower:
         # On the consumer that fetches, a question about offsets would wait behind a long poll.
         self._fetcher, self._asker = consumers
         self._database = database
-        self._retention_s = retention_s
+        self._retention_s = config.kafka.retention_s
+        self._agents = config.agents_of(client)
         self._asked = asyncio.Event()
         self._this_round, self._next_round = asyncio.Event(), asyncio.Event()
 
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, cluster: Cluster, database: Database, retention_s: float
+        cls, cluster: Cluster, database: Database, config: Config
     ) -> AsyncIterator[Self]:
         settings = cluster.settings
         partitions = await cluster.partitions(settings.names.events(settings.client))
@@ -134,7 +136,7 @@ class _Follower:
             kafka.started(kafka.consumer(settings, max_poll_records=_RECORDS_AT_ONCE)) as fetcher,
             kafka.started(kafka.consumer(settings)) as asker,
         ):
-            yield cls(settings.client, partitions, [fetcher, asker], database, retention_s)
+            yield cls(settings.client, partitions, [fetcher, asker], database, config)
 
     async def recognises(self, bookmarks: list[Bookmark]) -> int:
         """How many of the bookmarked records the topic has. A recreated topic has none."""
@@ -183,7 +185,9 @@ class _Follower:
         try:
             ends = await self._asker.end_offsets(self._partitions)
             async for records in kafka.Reader(self._fetcher, ends).catch_up():
-                has_erased |= await self._database.run(writing.add, self._client, records, cutoff)
+                has_erased |= await self._database.run(
+                    writing.add, self._client, records, cutoff, self._agents
+                )
         finally:
             if has_erased:
                 await self._database.run(sqlite.scrub)

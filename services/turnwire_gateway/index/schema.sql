@@ -92,10 +92,12 @@ CREATE INDEX unknown_outcomes_by_tool ON unknown_outcomes (conversation, tool);
 -- The calls that ended `outcome_unknown`, until a late result or a person says what happened.
 CREATE TABLE unsettled (
     event INTEGER PRIMARY KEY,
-    call_id TEXT NOT NULL UNIQUE,
+    conversation INTEGER NOT NULL,
+    call_id TEXT NOT NULL,
     since REAL NOT NULL,
     turn INTEGER,
-    client TEXT NOT NULL
+    client TEXT NOT NULL,
+    UNIQUE (conversation, call_id)  -- A fork has its original's call ids.
 );
 
 CREATE TABLE turns (
@@ -122,9 +124,6 @@ CREATE INDEX turns_by_request ON turns (request);
 CREATE INDEX turns_by_trace ON turns (trace);
 CREATE INDEX turns_by_time ON turns (time, tiebreak);
 CREATE INDEX turns_not_completed ON turns (time, tiebreak) WHERE state != 'completed';
-
--- Those that have started a turn.
-CREATE TABLE agents (name TEXT PRIMARY KEY) WITHOUT ROWID;
 
 CREATE TABLE totals (
     step_s INTEGER,

@@ -6,6 +6,7 @@ shown of it is read from its events' bodies.
 
 import sqlite3
 import zlib
+from collections.abc import Container
 from dataclasses import dataclass, fields
 from hashlib import blake2b
 from operator import attrgetter
@@ -83,13 +84,13 @@ def mark(*words: str) -> str:
 class PendingTurns:
     """The turns that one batch of a client's events changes."""
 
-    def __init__(self, db: sqlite3.Connection, client: str) -> None:
+    def __init__(self, db: sqlite3.Connection, client: str, agents: Container[str]) -> None:
         self._db = db
         self._client = client
         self._latest: dict[tuple[int, str], Turn | None] = {}
         self._changed: dict[int, Turn] = {}
         self._totals = PendingTotals()
-        self._agents: set[str] = set()
+        self._agents = agents
 
     def apply(self, facts: Facts, place: Place) -> Turn | None:
         """Return the event's turn. There is none if the turn's start has expired."""
@@ -133,9 +134,6 @@ class PendingTurns:
             turn.due = max(turn.due or 0, due.timestamp())
         if state == "running":
             turn.agent = facts.agent or NONE
-            if turn.agent not in self._agents:
-                self._agents.add(turn.agent)
-                self._db.execute("INSERT OR IGNORE INTO agents VALUES (?)", (turn.agent,))
         elif state in ENDED:
             self._end(turn, facts, place, is_scheduled=is_scheduled)
 
@@ -147,8 +145,7 @@ class PendingTurns:
             turn.model = facts.unfinished.model or turn.model
         if facts.unstarted:
             # A client can send any text as an agent's name.
-            known = self._db.execute("SELECT 1 FROM agents WHERE name = ?", [facts.unstarted.agent])
-            turn.agent = facts.unstarted.agent if known.fetchone() else NONE
+            turn.agent = facts.unstarted.agent if facts.unstarted.agent in self._agents else NONE
         total = self._totals.at(turn.time, turn.agent, turn.model, turn.code or "")
         total.turns += 1
         total.cancelled += turn.state == "cancelled"

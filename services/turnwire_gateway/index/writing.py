@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -94,8 +94,16 @@ def bookmarks(db: sqlite3.Connection) -> list[Bookmark]:
     return [Bookmark(*row) for row in db.execute("SELECT * FROM bookmarks")]
 
 
-def add(db: sqlite3.Connection, client: str, records: Sequence[KafkaRecord], cutoff: float) -> bool:
+def add(
+    db: sqlite3.Connection,
+    client: str,
+    records: Sequence[KafkaRecord],
+    cutoff: float,
+    agents: Container[str] = (),
+) -> bool:
     """Store one partition's next records, but for those from before `cutoff`.
+
+    A refused message counts for the agent that it names only if that is one of `agents`.
 
     Returns:
         Whether anything was erased, and so `scrub` is due.
@@ -112,7 +120,7 @@ def add(db: sqlite3.Connection, client: str, records: Sequence[KafkaRecord], cut
         if facts.conversation_id and facts.seq and facts.time.timestamp() >= cutoff:
             by_conversation[facts.conversation_id].append((facts, record))
     with db:
-        batch = _Batch(db, client)
+        batch = _Batch(db, client, agents)
         for name, events in by_conversation.items():
             batch.add(name, events)
         batch.flush()
@@ -140,13 +148,13 @@ def expire(db: sqlite3.Connection, cutoff: float) -> bool:
 
 
 class _Batch:
-    def __init__(self, db: sqlite3.Connection, client: str) -> None:
+    def __init__(self, db: sqlite3.Connection, client: str, agents: Container[str]) -> None:
         self.has_erased = False
         self._db = db
         self._client = client
         self._events: list[tuple[int, int, int, float, str]] = []
         self._bodies: list[tuple[int, bytes, bytes, bytes, bytes]] = []
-        self._turns = PendingTurns(db, client)
+        self._turns = PendingTurns(db, client, agents)
         self._event_id, self._conversation_id = db.execute(
             "SELECT (SELECT ifnull(max(event), 0) FROM bodies), ifnull(max(id), 0)"
             " FROM conversations"
@@ -252,14 +260,16 @@ class _Batch:
             row = (each.event, c.id, facts.tool)
             self._db.execute("REPLACE INTO unknown_outcomes VALUES (?, ?, ?)", row)
         if kind == "tool.late_result":
-            self._db.execute("DELETE FROM unsettled WHERE call_id = ?", (call,))
+            self._db.execute(
+                "DELETE FROM unsettled WHERE conversation = ? AND call_id = ?", (c.id, call)
+            )
         elif kind == "tool.finished":
             self._store_result(
-                now, before.call if before else None, facts.tool, agent_of(facts, turn)
+                c, now, before.call if before else None, facts.tool, agent_of(facts, turn)
             )
 
     def _store_result(
-        self, end: _CallEvent, sent: _CallEvent | None, tool: str, agent: str
+        self, c: _Conversation, end: _CallEvent, sent: _CallEvent | None, tool: str, agent: str
     ) -> None:
         run: tuple[object, ...] = (None, None, None)
         if sent and sent.type != "tool.deferred":
@@ -268,8 +278,8 @@ class _Batch:
         result = (end.event, self._client, tool[:128], end.status, end.time, agent, *run)
         self._db.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", result)
         if end.status == "outcome_unknown":
-            row = (end.event, end.call_id, end.time, end.turn, self._client)
-            self._db.execute("REPLACE INTO unsettled VALUES (?, ?, ?, ?, ?)", row)
+            row = (end.event, c.id, end.call_id, end.time, end.turn, self._client)
+            self._db.execute("REPLACE INTO unsettled VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def _erase(self, c: _Conversation) -> None:
         self.flush()

@@ -103,6 +103,7 @@ def begin(t: Transition, ticket: Ticket, message: Message) -> None:
         content="" if call_id else text,
         call_id=call_id or None,
         received_at=moment(ticket.received_at),
+        not_before=moment(ticket.not_before) if ticket.not_before else None,
         history=history or message.history,
         images=ids or None,
         user=user,
