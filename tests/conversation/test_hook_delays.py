@@ -69,6 +69,21 @@ def test_a_delay_ends_before_its_turn_does(end, ending):
     assert brief(end(team)) == ["hook.ended", ending]
 
 
+@pytest.mark.parametrize("holds", ["note", "deferral"])
+def test_nothing_is_told_of_a_note_after_its_turn_has_ended(holds):
+    team = with_a(holds)
+    assert team.send(Cancel(conversation_id="c"))[-1].type == "turn.cancelled"
+    assert team.wait(1) + team.wait(10) == []
+
+
+def test_each_text_has_its_own_second_and_a_result_makes_a_deferral_void():
+    team = hooked(result=MASK)
+    (made,) = team.make(READ)
+    team.defer(made, note="later"), team.wait(0.5), team.result(made)
+    assert [event.holds for event in team.wait(0.5)] == ["deferral"]
+    assert brief(team.verdict(team.open_hooks[0])) == ["hook.ended"]
+
+
 def test_a_sub_agents_start_says_since_when_its_task_waited():
     team = with_a("task")
     team.wait(0.5)

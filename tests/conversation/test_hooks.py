@@ -197,9 +197,9 @@ def test_notes_defaults_and_late_results_pass_the_result_hooks():
     team.progress(call_id, "old"), team.progress(call_id, "SECRET")
     team.wait(6)
     team.defer(call_id, note="SECRET", default="SECRET"), team.defer(call_id, note="again")
-    assert [event.note for event in team.verdict()] == ["***"]
-    assert team.wait(6.5) == []  # Past the call's own timeout.
-    assert [event.note for event in team.verdict()] == ["***"]
+    assert team.verdict()[-1].note == "***"
+    assert brief(team.wait(6.5)) == ["hook.delayed"]  # Past the call's own timeout.
+    assert team.verdict()[-1].note == "***"
     assert team.wait(3600)[0].content == "***"
     team.result(call_id, "SECRET"), team.result(call_id, "twice")
     assert [event.content for event in team.pass_hooks()] == ["***"]

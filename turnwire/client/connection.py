@@ -91,7 +91,7 @@ class Connection:
         if len(value) > (limits := self.settings.limits).request:
             raise TurnError(Error.of(ErrorCode.TOO_LARGE, limits.request_problem(len(value))))
         if self._rests and self.feed.is_watched(request.conversation_id):
-            await self._rests.wake()
+            await self._rests.wake(request.conversation_id)
         topic, carrier = self._requests_topic, dict[str, str]()
         attributes = {
             "messaging.system": "kafka",

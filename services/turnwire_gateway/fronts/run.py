@@ -105,7 +105,9 @@ class Run:
             if item.request_id == request.request_id:
                 if isinstance(item, e.RequestRejected):
                     raise TurnError(item.error)
-                if not isinstance(item, e.RequestRepeated) or item.ended:
+                if isinstance(item, e.ConversationAppended | e.ConversationForked):
+                    return
+                if isinstance(item, e.RequestRepeated) and item.ended:
                     return
 
     async def start(self, message: Message, before: Sequence[Answer] = ()) -> None:

@@ -20,7 +20,15 @@ from turnwire_generator.conversation import (
     unknown_outcomes,
 )
 from turnwire_generator.conversation.commands import Dispatch, NoteWait, Remember
-from turnwire_generator.conversation.screening import OfResult, OfTask, Screening, Subject, Text
+from turnwire_generator.conversation.screening import (
+    OfDeferral,
+    OfProgress,
+    OfResult,
+    OfTask,
+    Screening,
+    Subject,
+    Text,
+)
 from turnwire_generator.conversation.toolset import GrantedTool
 from turnwire_generator.conversation.transition import Transition, moment
 from turnwire_generator.conversation.waits import (
@@ -45,6 +53,8 @@ from turnwire_schemas.limits import MAX_EXCERPT_BYTES
 
 _RESULT_GRACE_S = 2
 """A live executor reports a timeout itself, and knows better whether the call had started."""
+_NOTES = OfProgress, OfDeferral
+"""What a hook may still hold of a call that ends."""
 _EDIT_CHARS = 64 * 1024
 """What the model is shown of an edit. A call must be able to end, however large that is."""
 
@@ -213,6 +223,8 @@ def finish(
     shown: tuple[Picture, ...] = (),
 ) -> None:
     turn, wait = t.turn, call.wait
+    if t.conversation.screenings:
+        hooks.take(t, lambda s: isinstance(s.subject, _NOTES) and s.subject.call_id == call.id)
     t.turn = replace(turn, calls=tuple([other for other in turn.calls if other.id != call.id]))
     if isinstance(wait, Timed) and not isinstance(wait, ForExecutor):
         t.commands.append(NoteWait(call, wait, turn.ticket))

@@ -126,9 +126,10 @@ def on_report(t: Transition, arrived: ReportArrived) -> None:
 
 
 def show_progress(t: Transition, progress: OfProgress, note: str) -> None:
-    if call := calls.find(t, progress.call_id):
-        stamp, note = t.step_stamp(t.turn.ticket), note[:MAX_NOTE_CHARS]
-        t.publish(ToolProgress(**stamp, call_id=call.id, tool=call.tool, note=note), t.turn.ticket)
+    call = calls.find(t, progress.call_id)
+    assert call is not None  # Its screening ends with it.
+    stamp, note = t.step_stamp(t.turn.ticket), note[:MAX_NOTE_CHARS]
+    t.publish(ToolProgress(**stamp, call_id=call.id, tool=call.tool, note=note), t.turn.ticket)
 
 
 def defer(t: Transition, deferral: OfDeferral, note: str, default: str | None = None) -> None:
