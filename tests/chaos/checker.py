@@ -169,7 +169,7 @@ def _truthful(call):
         if status == "ok" and event["tool"] not in _NO_EXECUTORS:
             if event["tool"] not in _READ_ONLY and not call.effects:
                 yield "ok with no side effect"
-            if content not in given:
+            if content not in given and not (any(given) and call.is_withheld(event)):
                 yield "result that no executor gave"
 
 

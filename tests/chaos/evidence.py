@@ -50,6 +50,11 @@ class Call:
     crashes: int = 0
     ended_by_cancel: bool = False
 
+    def is_withheld(self, event):
+        """A cancel came while a hook had the result, of which only the status is left."""
+        is_its_end = self.ended_by_cancel and event["type"] == "tool.finished"
+        return is_its_end and event["content"].startswith("[The text was withheld.")
+
     def all(self, *kinds):
         return [event for event in self.events if event["type"] in kinds]
 

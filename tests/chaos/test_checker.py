@@ -10,6 +10,7 @@ from tests.chaos.topics import Record
 EXPIRY, IN_TIME, LATE = "1970-01-01T00:00:10Z", 9, 11
 EARLY = "1970-01-01T00:00:09Z"
 INSIDE = {"parent_call_id": "s", "agent": "scout"}
+WITHHELD = "[The text was withheld. The turn was cancelled.]"
 
 
 class Log:
@@ -201,6 +202,11 @@ SOUND = {
     .send(type="cancel")
     .finish("outcome_unknown", time=EARLY)
     .event("turn.cancelled", time=EARLY),
+    "a cancel while a hook has the result": deferred()
+    .settle()
+    .send(type="cancel")
+    .finish(content=WITHHELD, time=EARLY)
+    .event("turn.cancelled", time=EARLY),
     "a cancel in the queue": turn()
     .send("b")
     .send("b", type="cancel")
@@ -282,6 +288,7 @@ BROKEN = [
     ("expired early", timed_out(turn().request(), time=EARLY).complete()),
     ("expired early", deferred(default="now").finish(content="now", time=EARLY).complete()),
     ("default ignored", deferred(default="now").finish("outcome_unknown").complete()),
+    ("result that no executor gave", called().run().result().finish(content=WITHHELD).complete()),
     ("result that no executor gave", deferred().finish(content="now").complete()),
     ("result in time, but timed out", in_doubt().report("deferral").complete()),
     (

@@ -107,7 +107,8 @@ def deferred_call(call):
         if event["content"] in contents and event["content"] != contents[0]:
             yield "not the first deferred result"
     for finished in call.all("tool.finished") if deferred else ():
-        if finished["content"] in contents or finished["status"] == "error":
+        is_its_result = finished["content"] in contents or call.is_withheld(finished)
+        if is_its_result or finished["status"] == "error":
             continue
         if results and not call.all("tool.late_result"):
             yield "late result not published"

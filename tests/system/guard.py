@@ -31,8 +31,8 @@ def echo(text: str) -> str:
 
 @hook
 async def hold(text: str) -> None:
-    """The text is a path. It passes once that exists."""
-    while not await asyncio.to_thread(os.path.exists, text):  # noqa: ASYNC110
+    """A text that is a path passes once that exists."""
+    while text.startswith("/") and not await asyncio.to_thread(os.path.exists, text):  # noqa: ASYNC110
         await asyncio.sleep(0.05)
 
 
