@@ -21,7 +21,7 @@ from bench.lab import TURN, Lab, open_lab, print_table
 from tests.gateway.browser import chromium, sign_in_with, watched_page
 from tests.gateway.recount import Recount
 from tests.gateway.site import Caller
-from tests.gateway.traffic import PRICES, history, publish
+from tests.gateway.traffic import AGENTS, PRICES, history, publish
 from tests.rig.script import plan
 from tests.rig.services import Rig, Service, until
 from turnwire import Client
@@ -187,8 +187,8 @@ async def measure(lab: Lab, count: int) -> bool:
     model = {"url": lab.model_url, "name": "scripted"}
     async with lab.turnwire(
         models={name: model | {"price": price.model_dump()} for name, price in PRICES.items()},
-        agents={"helper": {"model": "large", "tools": ["kit.*"]}},
-        clients={name: {} for name in _CLIENTS},
+        agents={name: {"model": "large", "tools": ["kit.*"]} for name in ("helper", *AGENTS)},
+        clients={name: {"agents": ["helper", *AGENTS]} for name in _CLIENTS},
         gateway={"operators": {"ada": {"role": "approve"}}},
     ) as rig:
         gateway = await prepare(rig, count)

@@ -91,6 +91,7 @@ class Recount:
         kind, where = event["type"], (client, event["conversation_id"])
         if kind == "conversation.erased":
             self._calls = {key: wait for key, wait in self._calls.items() if key[0] != where}
+            self.results[client] = [row for row in self.results[client] if row[-1] != where]
             return
         key = where, event["call_id"]
         if kind in _WAITS:
@@ -98,7 +99,7 @@ class Recount:
         elif kind in ("tool.finished", "tool.late_result"):
             self._calls.pop(key, None)
         if kind == "tool.finished":
-            self.results[client].append((time, event["tool"], event["status"]))
+            self.results[client].append((time, event["tool"], event["status"], where))
             if event["status"] == "outcome_unknown":
                 self._calls[key] = "unknown", None
 
@@ -122,7 +123,8 @@ class Recount:
         shown = Counter()
         for use in tools:
             shown.update({(use["tool"], status): n for status, n in use["statuses"].items()})
-        assert shown == Counter(row[1:] for row in latest)
+        counted = Counter(row[1:3] for row in latest)
+        assert shown == counted, (shown - counted, counted - shown)
 
     def request_ids(self, **whose):
         return sorted(row.request_id for row in self.ended if _is_of(row, whose))

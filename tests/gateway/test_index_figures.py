@@ -10,7 +10,7 @@ import pytest
 
 from tests.gateway.records import Topic, index_traffic
 from tests.gateway.recount import Recount
-from tests.gateway.traffic import PRICES
+from tests.gateway.traffic import AGENTS, PRICES
 from turnwire.runtime.sqlite import scrub
 from turnwire_gateway.index import queries, turn_list, writing
 from turnwire_gateway.index.database import connect
@@ -21,7 +21,6 @@ from turnwire_schemas.config import AgentConfig
 
 USAGE = {"input_tokens": 1000, "output_tokens": 100, "cached_tokens": 400}
 FAILURE = {"error": {"code": "model_error"}}
-AGENTS = ("librarian", "advisor", "teller", "concierge")
 
 
 def moment(seconds):
@@ -67,7 +66,7 @@ class Indexed:
             "web",
             [self._topic.event(name, kind, at=self.start + after, **fields)],
             0,
-            AGENTS,
+            ("librarian", "advisor"),
         )
 
     def found(self, **filters):

@@ -20,6 +20,7 @@ _TOOLS = {
     "advisor": [("search", "manuals"), ("list_rates", "bank")],
     "concierge": [("search", "branches"), ("book_appointment", "branches")],
 }
+AGENTS = tuple(_TOOLS)
 _NEEDS_APPROVAL = ("refund", "book_appointment")
 _QUESTIONS = [
     "I think I was charged twice at Harbour Books last week. Can you check?",

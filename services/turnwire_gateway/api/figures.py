@@ -101,7 +101,7 @@ async def list_turns(
 ) -> Response:
     """Find turns, the latest first, as far back as events reach. Erased ones are left out.
 
-    One page looks at 250,000 turns at most, so it can be short or empty and still have a `next`.
+    One page looks at 100,000 turns at most, so it can be short or empty and still have a `next`.
     """
     refuse_other_parameters(request, *vars(filters), "limit", "cursor")
     if filters.call_status and not filters.tool:

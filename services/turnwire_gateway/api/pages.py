@@ -3,7 +3,7 @@
 A page names its files by a digest of them all, so a browser asks for each only once a release.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -30,6 +30,7 @@ _POLICY = [
 ]
 _IMAGES = "img-src 'self' blob:"
 _CONSOLE, _REFERENCE = "index.html", "reference.html"
+_REFERENCE_SCRIPTS = "reference.js", "vendor/swagger-ui-bundle.js"
 _FOR_GOOD = "max-age=31536000, immutable"
 
 
@@ -37,6 +38,7 @@ def build_router() -> APIRouter:
     router = APIRouter(include_in_schema=False)
     contents = dict(_files_in(files("turnwire_gateway") / "console"))
     release = sha256(b"".join(contents[name] for name in sorted(contents))).hexdigest()[:12]
+    contents[_CONSOLE] = contents[_CONSOLE].replace(b"</head>", _preloads(contents) + b"</head>")
     for page in (_CONSOLE, _REFERENCE):
         contents[page] = contents[page].replace(b'="console/', f'="console/{release}/'.encode())
 
@@ -61,6 +63,12 @@ def build_router() -> APIRouter:
         return serve(_REFERENCE)
 
     return router
+
+
+def _preloads(names: Iterable[str]) -> bytes:
+    """Or the browser would learn of each module only from the one that imports it."""
+    scripts = (name for name in names if name.endswith(".js") and name not in _REFERENCE_SCRIPTS)
+    return "".join(f'<link rel="modulepreload" href="console/{name}">' for name in scripts).encode()
 
 
 def _headers_of(name: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from turnwire_gateway.index.turn_rows import ENDED, NONE, hashed, mark
 from turnwire_gateway.index.views import ListedTurn, TurnPage
 
 CURSOR_PATTERN = r"^\d+\.\d+,\d{1,18}$"
-MOST_LOOKED_AT = 250_000
+MOST_LOOKED_AT = 100_000
 """For one page, however few of them match. Meanwhile, the index does nothing else."""
 
 _CONDITIONS = {
