@@ -44,6 +44,14 @@ def producer(settings: KafkaSettings, **options: Any) -> AIOKafkaProducer:
     return made
 
 
+def rejoin(member: AIOKafkaConsumer) -> None:
+    """Ask the group for a fresh assignment.
+
+    Subscribing again would too, but it ends a consumer that is looking for its coordinator.
+    """
+    member._coordinator.request_rejoin()
+
+
 @asynccontextmanager
 async def started(client: KafkaClient) -> AsyncIterator[KafkaClient]:
     """Start a client, and stop it afterwards even if the broker is gone."""

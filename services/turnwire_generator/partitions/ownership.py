@@ -148,7 +148,7 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
             await self._member.getmany(timeout_ms=int(_REJOIN_AFTER_S * 1000))
             if self._must_rejoin:
                 self._must_rejoin = False
-                self._member.subscribe([self._names.forwarded], listener=self)
+                kafka.rejoin(self._member)
 
     async def _drain(self) -> None:
         """Let running model calls finish and start no more. The next owner picks up the rest."""
