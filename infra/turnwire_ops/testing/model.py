@@ -4,6 +4,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -127,10 +128,11 @@ class ScriptedModel:
             {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage},
         ]
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
-        await response.prepare(request)
-        for chunk in chunks:
-            await response.write(f"data: {json.dumps(head | chunk)}\n\n".encode())
-        await response.write_eof(b"data: [DONE]\n\n")
+        with suppress(ConnectionResetError):  # The turn was cancelled, or its generator stopped.
+            await response.prepare(request)
+            for chunk in chunks:
+                await response.write(f"data: {json.dumps(head | chunk)}\n\n".encode())
+            await response.write_eof(b"data: [DONE]\n\n")
         return response
 
 
