@@ -19,20 +19,11 @@ class ToolCall(Value, frozen=True):
     """Empty until the conversation mints one."""
 
 
-_BRIEF = {
-    "turn": "t",
-    "step": "s",
-    "setup": "s",
-    "request_id": "id",
-    "received_at": "at",
-    "input_tokens": "i",
-    "output_tokens": "o",
-    "duration_ms": "ms",
-}
-"""Every turn stores these for good."""
+_BRIEF = {"turn": "t", "step": "s"}
+"""Every turn stores these for good. So they are arrays too, and their fields' order counts."""
 
 
-class Opening(Value, frozen=True, rename=_BRIEF):
+class Opening(Value, frozen=True, array_like=True):
     """What is kept of the request that began a turn."""
 
     request_id: str
@@ -45,7 +36,7 @@ class Opening(Value, frozen=True, rename=_BRIEF):
     sampling: JsonObject | None = None
 
 
-class Basis(Value, frozen=True, rename=_BRIEF):
+class Basis(Value, frozen=True, array_like=True):
     """What a step cost and its prompt is rebuilt from. `history.StepBasis` explains the fields."""
 
     setup: str
@@ -102,7 +93,7 @@ class Extras(Value, frozen=True):
 
 
 class AssistantMessage(Value, frozen=True, tag="assistant", rename=_BRIEF):
-    content: str
+    content: str = ""
     calls: tuple[ToolCall, ...] = ()
     """One `ToolMessage` for each follows, in this order."""
     extras: Extras | None = None

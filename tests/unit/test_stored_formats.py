@@ -16,7 +16,14 @@ from turnwire_generator.conversation.state import (
     Thread,
     UnknownOutcome,
 )
-from turnwire_generator.prompt import StoredMessage
+from turnwire_generator.prompt import (
+    AssistantMessage,
+    Basis,
+    Correction,
+    Opening,
+    StoredMessage,
+    UserMessage,
+)
 from turnwire_generator.state import formats
 from turnwire_generator.state.cache import Cache
 from turnwire_generator.state.store import Store
@@ -71,6 +78,28 @@ def test_a_field_that_this_release_does_not_know_is_never_dropped():
             Store(cache).conversation(ANN)
 
 
+@pytest.mark.parametrize(
+    ("message", "value"),
+    [
+        (UserMessage("Hi", Opening("r", 0)), '{"type":"user","content":"Hi","t":["r",0]}'),
+        (AssistantMessage("", step=Basis("a", 9, 0, 2)), '{"type":"assistant","s":["a",9,0,2]}'),
+        (
+            Correction("No", turn=Opening("r", 1, ""), step=Basis("a", tools=())),
+            '{"type":"correction","content":"No","t":["r",1,""],"s":["a",0,0,0,[]]}',
+        ),
+    ],
+)
+def test_a_message_is_stored_up_to_its_last_field_that_is_set(message, value):
+    assert formats.encode_message(message).decode() == value
+    assert msgspec.json.decode(value, type=StoredMessage) == message
+
+
+def test_a_longer_array_than_this_release_knows_is_never_cut():
+    step = [*msgspec.structs.astuple(Basis("a")), "more"]
+    with pytest.raises(msgspec.ValidationError, match="at most length"):
+        msgspec.json.decode(json.dumps({"type": "assistant", "s": step}), type=StoredMessage)
+
+
 def test_a_version_1_forwarded_request_opens():
     ((_, value),) = stored("forwarded")
     address, arrival = formats.decode_arrival(json.dumps(value).encode())
@@ -98,5 +127,6 @@ def test_a_change_to_what_is_stored_comes_with_a_new_format_version():
     kinds = Conversation, Queued, Thread, UnknownOutcome, StoredMessage, formats.Checkpoint
     _, schemas = msgspec.json.schema_components(kinds)
     fields = {name: sorted(schema.get("properties", ())) for name, schema in schemas.items()}
+    fields |= {array.__name__: list(array.__struct_fields__) for array in (Basis, Opening)}
     known = Path(__file__).parent / f"stored/v{FORMAT_VERSION}-fields.json"
     assert fields == json.loads(known.read_text())

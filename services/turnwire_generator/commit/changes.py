@@ -57,7 +57,8 @@ def encode_changes(
             if images_of(message):
                 message, images = store.apart_from_images(address, message)
                 writes |= images
-            writes[formats.message_slot(command.thread, command.index)] = formats.encode(message)
+            slot = formats.message_slot(command.thread, command.index)
+            writes[slot] = formats.encode_message(message)
         elif isinstance(command, commands.ModelCommand):
             changes.for_the_model.append(command)
         elif isinstance(command, commands.Share):

@@ -25,7 +25,7 @@ Every transaction ends with a record under the key `checkpoint`.
 
 import hashlib
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from pydantic import Field, TypeAdapter, ValidationError
@@ -33,8 +33,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 from turnwire_generator.conversation import Address, Seen, Ticket
 from turnwire_generator.conversation.inputs import AnyRequest, Refusal, RequestArrived
 from turnwire_generator.conversation.state import FORMAT_VERSION
+from turnwire_generator.prompt import StoredMessage
 from turnwire_generator.state.cache import Kind, Row
-from turnwire_generator.values import Value
+from turnwire_generator.values import Value, replace
 from turnwire_schemas.base import explain
 from turnwire_schemas.events import Error, ErrorCode, Terminal
 
@@ -151,6 +152,23 @@ def row(conversation: bytes, slot: str, value: bytes | None, written_at: float) 
         else:
             kind = Kind.EMPTY_HEAD
     return conversation, slot, value, kind, written_at, expires_at
+
+
+def encode_message(message: StoredMessage) -> bytes:
+    """Its arrays end at their last field that is set. msgspec would write the rest out too."""
+    for name in ("turn", "step"):
+        if array := getattr(message, name, None):
+            message = replace(message, **{name: _without_last_defaults(array)})
+    return encode(message)
+
+
+def _without_last_defaults(array: Value) -> Any:
+    fields = list(msgspec.structs.astuple(array))
+    for default in reversed(array.__struct_defaults__):
+        if fields[-1] != default:
+            break
+        fields.pop()
+    return fields
 
 
 def encode_arrival(address: Address, arrival: RequestArrived) -> bytes:
