@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from tests.conversation.driver import brief, call, ids
@@ -9,6 +11,7 @@ from turnwire_schemas.events import Error, ErrorCode
 from turnwire_schemas.requests import Append, Cancel, Erase, Settle
 
 READ, NOTIFY = call("hours", branch="west"), call("notify", to="ann")
+WORDS = ["deferral", "ok", "error", "timeout", "outcome_unknown"]
 BROKEN = Error.of(ErrorCode.INTERNAL, "It broke.")
 PAST = [
     {"role": "user", "content": "SECRET"},
@@ -176,6 +179,31 @@ def test_the_truth_overtakes_an_unknown_outcome_that_is_with_a_hook():
     (call_id,) = team.make(NOTIFY)
     team.result(call_id, "?", "outcome_unknown"), team.result(call_id, "SECRET")
     assert brief(team.pass_hooks()) == ["tool.finished ok"]
+
+
+def last_status(team, made, words, *, hook_answers_after):
+    """How the call is said to have ended, once its executors have said all this."""
+    (call_id,), events = team.make(made), []
+    for count, word in enumerate(words, 1):
+        if word == "deferral":
+            events += team.defer(call_id, note="later")
+        else:
+            events += team.result(call_id, "?", word)
+        if count in (hook_answers_after, len(words)):
+            events += team.pass_hooks()
+    told = [event.status for event in events if event.type in ("tool.finished", "tool.late_result")]
+    return told[-1] if told else "open"
+
+
+@pytest.mark.parametrize("made", [READ, NOTIFY], ids=["read_only", "side_effect"])
+@pytest.mark.parametrize("first", WORDS)
+def test_a_slow_hook_does_not_change_how_a_call_ends(made, first):
+    for *rest, after in product(WORDS, WORDS, [2, 3]):
+        plain, slow = (
+            last_status(team, made, [first, *rest], hook_answers_after=after)
+            for team in (hooked(), hooked(result=["other.mask"]))
+        )
+        assert slow == plain, (rest, after)
 
 
 def test_a_clients_result_and_a_rejections_reason_pass_the_result_hooks():

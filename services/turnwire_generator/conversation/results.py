@@ -50,7 +50,7 @@ def on_result(t: Transition, arrived: ResultArrived) -> None:
     if not (isinstance(wait, Dispatched) and wait.executor == arrived.executor):
         return
     # A replica that saw a deferral's author fall silent gives the call up, but it goes on.
-    if isinstance(wait, ForExecutor) or result.status in ("ok", "error"):
+    if result.status in ("ok", "error") or not _has_deferred(t, call.id, wait):
         if is_held:
             calls.unscreen(t, call)
             call = replace(call, wait=wait)
@@ -72,6 +72,11 @@ def on_settle(t: Transition, ticket: Ticket, request: Settle) -> None:
 def _is_screened(t: Transition, kind: type[OfCall], call_id: str) -> bool:
     subjects = [screening.subject for screening in t.conversation.screenings.values()]
     return any(isinstance(each, kind) and each.call_id == call_id for each in subjects)
+
+
+def _has_deferred(t: Transition, call_id: str, wait: Dispatched) -> bool:
+    """A deferral counts from when it came, however long a hook has its note."""
+    return isinstance(wait, ForDeferred) or _is_screened(t, OfDeferral, call_id)
 
 
 def _receive_late(t: Transition, late: UnknownOutcome, subject: OfLateResult, text: Text) -> None:
@@ -113,7 +118,7 @@ def on_report(t: Transition, arrived: ReportArrived) -> None:
         hooks.take(t, lambda each: each.subject == progress)  # It is out of date.
         if not hooks.screen(t, progress, texts, chain, ticket, t.context):
             show_progress(t, progress, texts[0].content)
-    elif isinstance(wait, ForExecutor) and not _is_screened(t, OfDeferral, call.id):
+    elif not _has_deferred(t, call.id, wait):
         expires_at = min(max(report.expires_at.timestamp(), t.now), t.now + MAX_DEFERRAL_S)
         deferral = OfDeferral(call.id, expires_at)
         if report.default is not None:
