@@ -70,8 +70,8 @@ class Job:
     claims: Claims
     caught_up: asyncio.Event
     """Set while every record of its partition has been read."""
-    is_inherited: bool
-    """It was there when this replica got the partition."""
+    is_shared: bool
+    """Another replica may have read it too: an earlier owner, or one that has taken over."""
     may_have_run: bool
     """An attempt may have been made that no claim shows."""
     tracestate: str = ""
@@ -117,13 +117,13 @@ class Job:
     async def serve(self) -> bool:
         """Return whether its result is in Kafka. If not, it is left to the next owner."""
         try:
-            if self.effect == "read_only" and not self.is_inherited:
+            if self.effect == "read_only" and not self.is_shared:
                 await self._take_slot()
                 with await self.replica.quarantine.plain(has_effects=False):
                     self.has_begun = True
                     await self._run()
                 return True
-            if self.is_inherited:
+            if self.is_shared:
                 await self.claims.catch_up()
             can_repeat = self.effect != "side_effect"
             while not await self.claims.winner_finishes(self.call.call_id, can_repeat=can_repeat):
@@ -184,7 +184,7 @@ class Job:
                     return True
                 return False
         await self._take_slot()
-        if self._may_retry() and (self.is_inherited or silent):
+        if self._may_retry() and (self.is_shared or silent):
             async with quarantine.watched(is_old=is_too_old(crashes)) as let_next_start:
                 claim = await self._claim(number, "watched")
                 let_next_start()

@@ -61,7 +61,8 @@ class CallPartition:
             if not job.has_begun:
                 task.cancel()
 
-    def absorb(self, record: KafkaRecord) -> None:
+    def absorb(self, record: KafkaRecord, *, may_have_moved: bool = False) -> None:
+        """`may_have_moved` says that the group may have given the partition to another replica."""
         if self._closed.is_set():
             return
         self.position = record.offset + 1
@@ -83,7 +84,7 @@ class CallPartition:
                 self._replica,
                 self._claims,
                 self._caught_up,
-                is_inherited=is_inherited,
+                is_shared=is_inherited or may_have_moved,
                 may_have_run=is_inherited and self._inherited.owner == "unknown",
                 tracestate=header(record, "tracestate"),
             )
@@ -115,7 +116,7 @@ class CallPartition:
 
     async def _serve(self, job: Job) -> None:
         await job.find_tool()
-        after_crash = job.is_inherited and self._inherited.owner != "left"
+        after_crash = job.offset < self._inherited_end and self._inherited.owner != "left"
         is_suspect = after_crash and job.effect != "side_effect"
         with self._replica.quarantine.suspecting() if is_suspect else nullcontext():
             if await job.serve():

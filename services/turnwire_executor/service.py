@@ -1,6 +1,7 @@
 """Builds an executor, and shares the partitions of its calls with its other replicas."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
@@ -34,6 +35,7 @@ log = structlog.get_logger()
 
 _COMMIT_EVERY_S = 0.5
 _HAND_OVER_S = 2
+_SESSION_S = kafka.MEMBERSHIP["session_timeout_ms"] / 1000
 
 
 class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -70,6 +72,8 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned: set[TopicPartition] | None = None
         self._opening: asyncio.Task[None] | None = None
         self._committed: dict[TopicPartition, OffsetAndMetadata] = {}
+        self._member_at = 0.0
+        """When it was last known to be in its group. A commit proves that, as only members can."""
         self._is_leaving = False
         metrics.OPEN_CALLS.set_function(lambda: sum(map(len, self._owned.values())))
 
@@ -103,7 +107,7 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         log.info("Assigned", partitions=sorted(partition for _, partition in assigned))
-        self._assigned, self._committed = assigned, {}
+        self._assigned, self._committed, self._member_at = assigned, {}, time.monotonic()
         for partition in self._owned.keys() - assigned:
             self._owned.pop(partition).close()
         for partition, calls in self._owned.items():
@@ -163,8 +167,9 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
             batches = await self._consumer.getmany(timeout_ms=60_000)
             for partition, records in batches.items():
                 if (calls := self._owned.get(partition)) is not None:
+                    may_have_moved = time.monotonic() > self._member_at + _SESSION_S
                     for record in records:
-                        calls.absorb(record)
+                        calls.absorb(record, may_have_moved=may_have_moved)
                     await self._note_position(partition, calls)
 
     async def _note_position(self, partition: TopicPartition, calls: CallPartition) -> None:
@@ -185,14 +190,16 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
             partition: calls.progress(is_leaving=is_leaving).to_commit()
             for partition, calls in self._owned.items()
         }
-        if commits == self._committed:
+        sent_at = time.monotonic()
+        needs_proof = bool(commits) and sent_at > self._member_at + _SESSION_S / 2
+        if commits == self._committed and not needs_proof:
             return
         try:
             await asyncio.wait_for(self._consumer.commit(commits), 2)
         except (KafkaError, TimeoutError) as error:
             log.info("Progress was not committed", cause=type(error).__name__)
         else:
-            self._committed = commits
+            self._committed, self._member_at = commits, sent_at
 
     async def _drain(self, loops: list[asyncio.Task[None]]) -> None:
         """Finish the calls that have begun. The partitions do not wait for slow ones."""

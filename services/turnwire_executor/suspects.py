@@ -2,7 +2,8 @@
 
 1. The first crash leaves no record of read-only calls, so the partition's next owner suspects all
    that it inherits. It runs them *watched*: side by side, but each after a claim, and started in
-   quick succession. After a plain kill they all finish, and that is the end of it.
+   quick succession. After a plain kill they all finish, and that is the end of it. A replica
+   that may have been replaced watches its new calls too, so that only one crash leaves no record.
 2. A second crash leaves the claims of those that were still running, and how long each had lived.
    They are run *alone*, the likeliest first, each for somewhat longer than it had lived.
 3. A third crash, while a call is alone, is that call's. It is not tried again, and the others are

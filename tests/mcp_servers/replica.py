@@ -45,7 +45,7 @@ class LoneReplica:
         caught_up = asyncio.Event()
         caught_up.set()
         replica = ReplicaParts(self.tools, self, Quarantine())
-        return Job(call, 0, "", replica, self, caught_up, is_inherited=False, may_have_run=False)
+        return Job(call, 0, "", replica, self, caught_up, is_shared=False, may_have_run=False)
 
     async def finish(self, job):
         await job.find_tool()

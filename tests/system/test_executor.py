@@ -1,6 +1,8 @@
 """Calls that crash their executor, and results that their topic refuses."""
 
 import asyncio
+import os
+import signal
 import time
 
 import pytest
@@ -9,6 +11,7 @@ from tests.rig.script import plan
 from tests.rig.services import until
 from tests.system.test_recovery import set_topic
 from tests.system.turns import of_type, run, statuses
+from turnwire.runtime.kafka import MEMBERSHIP
 from turnwire_ops.testing import call
 
 pytestmark = pytest.mark.kafka
@@ -46,6 +49,38 @@ async def test_a_call_crashes_its_executor_three_times_and_others_run(make_rig, 
     assert (finished.status, "crashed its executor" in finished.content) == ("error", True)
     assert rig.effects().count(how) == len(crashes)
     assert {status for events in others for status in statuses(events)} == {"ok"}
+
+
+async def test_a_replica_that_wakes_after_its_replacement_adds_no_crash(make_rig):
+    rig = make_rig(partitions=1)
+    _, frozen = await rig.start()
+
+    def supervise():
+        for executor in (frozen, replacement):
+            if not executor.is_running:
+                executor.start()
+        return culprit.done()
+
+    async with rig.client() as client:
+        assert statuses(await run(client, plan(call("echo")))) == ["ok"]
+        os.kill(frozen.pid, signal.SIGSTOP)
+        replacement = rig.executor(1)
+        await replacement.ready()
+        culprit = asyncio.ensure_future(run(client, plan(call("parse", how="segfault"))))
+        await until(lambda: not replacement.is_running)
+        os.kill(frozen.pid, signal.SIGCONT)
+        await until(supervise, timeout_s=150)
+    assert statuses(culprit.result()) == ["error"]
+    assert rig.effects().count("segfault") == 3
+
+
+async def test_a_read_only_call_needs_no_claim_after_an_idle_spell(make_rig):
+    rig = make_rig(partitions=1)
+    await rig.start()
+    async with rig.client() as client:
+        await asyncio.sleep(MEMBERSHIP["session_timeout_ms"] / 1000 + 1)
+        assert statuses(await run(client, plan(call("echo")))) == ["ok"]
+    assert await rig.records(rig.names.claims("kit")) == []
 
 
 async def test_a_result_that_its_topic_refuses_is_cut_and_the_others_arrive_whole(make_rig):
