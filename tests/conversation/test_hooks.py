@@ -242,6 +242,17 @@ def test_a_note_whose_call_has_ended_meanwhile_is_dropped():
     assert team.pass_hooks() == []
 
 
+@pytest.mark.parametrize("made", [READ, NOTIFY], ids=["read_only", "side_effect"])
+@pytest.mark.parametrize("ending", ["cancel", "deadline"])
+def test_a_call_that_ends_while_a_hook_has_its_deferral_gets_its_late_result(made, ending):
+    team = hooked(result=["other.mask"])
+    (call_id,) = team.make(made, deadline_s=2)
+    team.defer(call_id, note="later")
+    team.send(Cancel(conversation_id="c")) if ending == "cancel" else team.wait(3)
+    team.result(call_id)
+    assert brief(team.pass_hooks()) == ["tool.late_result ok"]
+
+
 def test_a_persons_note_on_an_unknown_outcome_passes_the_result_hooks():
     team = hooked(result=["other.mask"])
     (call_id,) = team.make(NOTIFY)

@@ -86,6 +86,11 @@ def is_too_late(t: Transition, call: OpenCall, sent_at: float) -> bool:
     return sent_at >= (call.expires_at or 0) or t.turn.ticket.is_overdue(sent_at)
 
 
+def has_deferred(t: Transition, call_id: str, wait: Dispatched) -> bool:
+    """A deferral counts from when it came, however long a hook has its note."""
+    return isinstance(wait, ForDeferred) or hooks.holds(t, OfDeferral, call_id)
+
+
 def dispatch(t: Transition, call: OpenCall, tool: GrantedTool) -> None:
     ticket, expires_at = t.turn.ticket, t.now + tool.spec.timeout_s
     if ticket.is_overdue(t.now):
@@ -164,12 +169,13 @@ def cancel(t: Transition, call: OpenCall, reason: str) -> None:
 
 
 def _give_up(t: Transition, call: OpenCall, wait: Dispatched, status: Status, why: str) -> None:
-    if isinstance(wait, ForExecutor):
+    is_deferred = has_deferred(t, call.id, wait)
+    if not is_deferred:
         t.commands.append(Dispatch(wait.executor, Withdrawal(call_id=call.id), t.turn.ticket))
     if wait.effect != "read_only":
         finish(t, call, "outcome_unknown", f"{why} {OUTCOME_UNKNOWN}")
         return
-    if isinstance(wait, ForDeferred):
+    if is_deferred:
         unknown_outcomes.expect_late(t, call, wait)
     finish(t, call, status, why)
 

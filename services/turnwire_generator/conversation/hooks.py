@@ -11,7 +11,7 @@ from typing import Literal
 
 from turnwire_generator.conversation import hook_delays
 from turnwire_generator.conversation.commands import Dispatch
-from turnwire_generator.conversation.screening import Hook, Screening, Subject, Text
+from turnwire_generator.conversation.screening import Hook, OfCall, Screening, Subject, Text
 from turnwire_generator.conversation.state import Conversation
 from turnwire_generator.conversation.ticket import Ticket
 from turnwire_generator.conversation.transition import Transition, moment
@@ -136,6 +136,11 @@ def screen(
     screenings = {**t.conversation.screenings, call.call_id: screening}
     t.conversation = replace(t.conversation, screenings=screenings)
     return screening
+
+
+def holds(t: Transition, kind: type[OfCall], call_id: str) -> bool:
+    subjects = [screening.subject for screening in t.conversation.screenings.values()]
+    return any(isinstance(each, kind) and each.call_id == call_id for each in subjects)
 
 
 def take(t: Transition, wanted: Callable[[Screening], bool]) -> list[Screening]:

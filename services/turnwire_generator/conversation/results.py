@@ -3,7 +3,6 @@
 from turnwire_generator.conversation import calls, hooks, unknown_outcomes
 from turnwire_generator.conversation.inputs import ReportArrived, ResultArrived
 from turnwire_generator.conversation.screening import (
-    OfCall,
     OfDeferral,
     OfLateResult,
     OfProgress,
@@ -50,7 +49,7 @@ def on_result(t: Transition, arrived: ResultArrived) -> None:
     if not (isinstance(wait, Dispatched) and wait.executor == arrived.executor):
         return
     # A replica that saw a deferral's author fall silent gives the call up, but it goes on.
-    if result.status in ("ok", "error") or not _has_deferred(t, call.id, wait):
+    if result.status in ("ok", "error") or not calls.has_deferred(t, call.id, wait):
         if is_held:
             calls.unscreen(t, call)
             call = replace(call, wait=wait)
@@ -59,7 +58,7 @@ def on_result(t: Transition, arrived: ResultArrived) -> None:
 
 def on_settle(t: Transition, ticket: Ticket, request: Settle) -> None:
     late = unknown_outcomes.find(t, request.call_id)
-    if late is None or not late.fingerprint or _is_screened(t, OfLateResult, late.call_id):
+    if late is None or not late.fingerprint or hooks.holds(t, OfLateResult, late.call_id):
         t.reject(ticket, "The outcome of this call is not unknown.", request.call_id)
         return
     status: Status = "ok" if request.happened else "error"
@@ -69,18 +68,8 @@ def on_settle(t: Transition, ticket: Ticket, request: Settle) -> None:
     _receive_late(t, late, subject, text)
 
 
-def _is_screened(t: Transition, kind: type[OfCall], call_id: str) -> bool:
-    subjects = [screening.subject for screening in t.conversation.screenings.values()]
-    return any(isinstance(each, kind) and each.call_id == call_id for each in subjects)
-
-
-def _has_deferred(t: Transition, call_id: str, wait: Dispatched) -> bool:
-    """A deferral counts from when it came, however long a hook has its note."""
-    return isinstance(wait, ForDeferred) or _is_screened(t, OfDeferral, call_id)
-
-
 def _receive_late(t: Transition, late: UnknownOutcome, subject: OfLateResult, text: Text) -> None:
-    if _is_screened(t, OfLateResult, subject.call_id):
+    if hooks.holds(t, OfLateResult, subject.call_id):
         return
     chain = hooks.of_turn(t, late.ticket, "result")
     if not hooks.screen(t, subject, [text], chain, late.ticket, late.context or {}):
@@ -118,7 +107,7 @@ def on_report(t: Transition, arrived: ReportArrived) -> None:
         hooks.take(t, lambda each: each.subject == progress)  # It is out of date.
         if not hooks.screen(t, progress, texts, chain, ticket, t.context):
             show_progress(t, progress, texts[0].content)
-    elif not _has_deferred(t, call.id, wait):
+    elif not calls.has_deferred(t, call.id, wait):
         expires_at = min(max(report.expires_at.timestamp(), t.now), t.now + MAX_DEFERRAL_S)
         deferral = OfDeferral(call.id, expires_at)
         if report.default is not None:
