@@ -32,6 +32,8 @@ class CallPartition:
     ) -> None:
         """`end` is where the partition ends as this replica gets it."""
         self.position = progress.start
+        self.may_have_moved = False
+        """Another replica may have owned it meanwhile, and read up to its present end."""
         self._inherited = progress
         self._inherited_end = end
         self._unfinished = set(progress.unfinished)
@@ -61,8 +63,7 @@ class CallPartition:
             if not job.has_begun:
                 task.cancel()
 
-    def absorb(self, record: KafkaRecord, *, may_have_moved: bool = False) -> None:
-        """`may_have_moved` says that the group may have given the partition to another replica."""
+    def absorb(self, record: KafkaRecord) -> None:
         if self._closed.is_set():
             return
         self.position = record.offset + 1
@@ -84,7 +85,7 @@ class CallPartition:
                 self._replica,
                 self._claims,
                 self._caught_up,
-                is_shared=is_inherited or may_have_moved,
+                is_shared=is_inherited or self.may_have_moved,
                 may_have_run=is_inherited and self._inherited.owner == "unknown",
                 tracestate=header(record, "tracestate"),
             )
@@ -100,6 +101,7 @@ class CallPartition:
             self._caught_up.clear()
         else:
             self._caught_up.set()
+            self.may_have_moved = False
 
     def lose_touch(self) -> None:
         self._caught_up.clear()

@@ -73,7 +73,7 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
         self._opening: asyncio.Task[None] | None = None
         self._committed: dict[TopicPartition, OffsetAndMetadata] = {}
         self._member_at = 0.0
-        """When it was last known to be in its group. A commit proves that, as only members can."""
+        """When it was last known to be in its group, by an assignment or a commit."""
         self._is_leaving = False
         metrics.OPEN_CALLS.set_function(lambda: sum(map(len, self._owned.values())))
 
@@ -107,6 +107,7 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         log.info("Assigned", partitions=sorted(partition for _, partition in assigned))
+        self._check_session()
         self._assigned, self._committed, self._member_at = assigned, {}, time.monotonic()
         for partition in self._owned.keys() - assigned:
             self._owned.pop(partition).close()
@@ -167,10 +168,15 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
             batches = await self._consumer.getmany(timeout_ms=60_000)
             for partition, records in batches.items():
                 if (calls := self._owned.get(partition)) is not None:
-                    may_have_moved = time.monotonic() > self._member_at + _SESSION_S
+                    self._check_session()
                     for record in records:
-                        calls.absorb(record, may_have_moved=may_have_moved)
+                        calls.absorb(record)
                     await self._note_position(partition, calls)
+
+    def _check_session(self) -> None:
+        if time.monotonic() > self._member_at + _SESSION_S:
+            for calls in self._owned.values():
+                calls.may_have_moved = True
 
     async def _note_position(self, partition: TopicPartition, calls: CallPartition) -> None:
         if self._assigned and (end := self._consumer.last_stable_offset(partition)) is not None:
@@ -190,6 +196,7 @@ class Executor(ConsumerRebalanceListener):  # type: ignore[misc]
             partition: calls.progress(is_leaving=is_leaving).to_commit()
             for partition, calls in self._owned.items()
         }
+        self._check_session()
         sent_at = time.monotonic()
         needs_proof = bool(commits) and sent_at > self._member_at + _SESSION_S / 2
         if commits == self._committed and not needs_proof:

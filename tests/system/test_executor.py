@@ -4,9 +4,11 @@ import asyncio
 import os
 import signal
 import time
+from contextlib import contextmanager
 
 import pytest
 
+from tests.chaos.relay import Api, Relay
 from tests.rig.script import plan
 from tests.rig.services import until
 from tests.system.test_recovery import set_topic
@@ -51,24 +53,42 @@ async def test_a_call_crashes_its_executor_three_times_and_others_run(make_rig, 
     assert {status for events in others for status in statuses(events)} == {"ok"}
 
 
-async def test_a_replica_that_wakes_after_its_replacement_adds_no_crash(make_rig):
+@contextmanager
+def frozen(executor, _relay):
+    """It goes on reading before it learns that it was replaced."""
+    os.kill(executor.pid, signal.SIGSTOP)
+    yield
+    os.kill(executor.pid, signal.SIGCONT)
+
+
+def slow_to_rejoin(_executor, relay):
+    """It gets its partition back before it reads on."""
+    return relay.holding(lambda request: request.api == Api.JoinGroup)
+
+
+@pytest.mark.parametrize("absent", [frozen, slow_to_rejoin])
+async def test_a_replica_that_returns_after_its_replacement_adds_no_crash(make_rig, absent):
     rig = make_rig(partitions=1)
-    _, frozen = await rig.start()
 
     def supervise():
-        for executor in (frozen, replacement):
+        for executor in (first, replacement):
             if not executor.is_running:
                 executor.start()
         return culprit.done()
 
-    async with rig.client() as client:
+    async with Relay(rig.broker.superuser.kafka_bootstrap) as relay, rig.client() as client:
+        first = rig.executor(0, TURNWIRE_KAFKA_BOOTSTRAP=relay.bootstrap)
+        for service in (rig.generator(), first):
+            await service.ready()
         assert statuses(await run(client, plan(call("echo")))) == ["ok"]
-        os.kill(frozen.pid, signal.SIGSTOP)
-        replacement = rig.executor(1)
-        await replacement.ready()
-        culprit = asyncio.ensure_future(run(client, plan(call("parse", how="segfault"))))
-        await until(lambda: not replacement.is_running)
-        os.kill(frozen.pid, signal.SIGCONT)
+        with absent(first, relay):
+            replacement = rig.executor(1)
+            await replacement.ready()
+            await until(lambda: '"partitions": [0]' in replacement.log.read_text())
+            assert statuses(await run(client, plan(call("echo")))) == ["ok"]
+            culprit = asyncio.ensure_future(run(client, plan(call("parse", how="segfault"))))
+            await until(lambda: not replacement.is_running)
+        await until(lambda: not first.is_running)
         await until(supervise, timeout_s=150)
     assert statuses(culprit.result()) == ["error"]
     assert rig.effects().count("segfault") == 3
