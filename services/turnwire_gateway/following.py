@@ -11,6 +11,7 @@ import json
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
@@ -43,9 +44,16 @@ async def follow(
     """Yield the frames of the events after `seq` number `after`, without end."""
     owner, position = client.settings.client, _Position(after, tokens=tokens)
     async with client.backlog(conversation_id, tokens=tokens) as backlog:
+        opened_at, read_back = datetime.now(UTC), ""
         yield sse.OPENED
         is_behind, is_new = True, True
         while True:
+            # Tokens wait for no commit, so the event that they follow can come long after them.
+            writing = position.writing
+            if writing and writing.time <= opened_at and writing.request_id != read_back:
+                read_back = writing.request_id
+                earlier = await client.earlier_tokens.read(conversation_id, read_back, writing.time)
+                yield position.catch_up(earlier)
             if is_behind or (backlog.has_dropped and backlog.empty()):
                 is_behind = backlog.has_dropped = False
                 await index.catch_up([owner])
@@ -62,9 +70,8 @@ async def follow(
                     max_bytes=_PAGE_BYTES,
                 ):
                     yield b"".join(position.on_stored(stored.json) for stored in page)
-                if is_new and (writing := position.writing):
-                    turn = conversation_id, writing.request_id
-                    yield position.catch_up(await client.earlier_tokens.read(*turn, writing.time))
+                if is_new and position.writing:  # Whatever its generator's clock says.
+                    opened_at = max(opened_at, position.writing.time)
                 is_new, position.known_seq = False, 0
                 continue
             item = await backlog.get()
