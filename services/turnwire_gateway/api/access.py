@@ -54,10 +54,16 @@ class Access:
         return (given or client_principal(name)) if self.caller.role == "client" else name
 
     async def find(self, conversation_id: str) -> Conversation | None:
+        if indexed := await self._indexed(conversation_id):
+            return indexed
+        kept = await stored.conversation(self.gateway, self.client, conversation_id)
+        # One that has begun just now must not pass for one whose events have expired.
+        return kept and (await self._indexed(conversation_id) or kept)
+
+    async def _indexed(self, conversation_id: str) -> Conversation | None:
         index = self.gateway.index
         await index.catch_up([self.client])
-        indexed = await index.database.run(queries.conversation, self.client, conversation_id)
-        return indexed or await stored.conversation(self.gateway, self.client, conversation_id)
+        return await index.database.run(queries.conversation, self.client, conversation_id)
 
     async def require(self, conversation_id: str) -> Conversation:
         if conversation := await self.find(conversation_id):
