@@ -123,7 +123,13 @@ async def serve_http(
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     server = _Server(
         uvicorn.Config(
-            app, lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=2
+            app,
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=2,
+            # Clients and proxies must drop an idle connection first, or a request can meet its end.
+            timeout_keep_alive=120,
         )
     )
     log.info("Started", http="http://{}:{}".format(*listener.getsockname()))
